@@ -1,0 +1,1 @@
+"""The wire contract of Tildefit: every request and reply, as Pydantic models."""

@@ -1,0 +1,42 @@
+"""Every analysis, registered once.
+
+An entry gives an analysis its key in requests and replies. Its function is `run` in the module of
+the same name under `tildefit.analyses`.
+"""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import create_model
+
+from tildefit_schemas.base import Schema, optional_key
+from tildefit_schemas.matrices import Covariance, ModelMatrix, NoOptions
+from tildefit_schemas.predictions import PredictionOptions, Predictions
+from tildefit_schemas.summary import Summary
+
+
+class Analysis(NamedTuple):
+    options: type[Schema]
+    result: type[Schema]
+
+
+ANALYSES = {
+    "predictions": Analysis(PredictionOptions, Predictions),
+    "matrix": Analysis(NoOptions, ModelMatrix),
+    "covariance": Analysis(NoOptions, Covariance),
+}
+
+
+def _keys(side: str) -> dict[str, Any]:
+    return {name: (getattr(entry, side) | None, optional_key()) for name, entry in ANALYSES.items()}
+
+
+if TYPE_CHECKING:
+    Analyses = Schema
+    FitReply = Summary
+else:
+    Analyses = create_model(
+        "Analyses", __base__=Schema, __doc__="The analyses to run, with their options.", **_keys("options")
+    )
+    FitReply = create_model(
+        "FitReply", __base__=Summary, __doc__="The summary, and each analysis asked for.", **_keys("result")
+    )

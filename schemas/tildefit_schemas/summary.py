@@ -1,0 +1,146 @@
+"""What every fit replies with."""
+
+from typing import Literal
+
+from tildefit_schemas.base import Number, Schema, optional_key
+from tildefit_schemas.data import ColumnType
+from tildefit_schemas.model import Regression
+
+
+class Variable(Schema):
+    """A column that the model reads."""
+
+    name: str
+    role: Literal["response", "predictor", "offset", "grouping", "other"]
+    """A prediction needs the predictors and offsets, and the groupings unless it leaves out random effects."""
+    type: ColumnType
+    levels: list[str] | None = optional_key()
+    """Left out for groupings, which may have very many."""
+    range: tuple[float, float] | None = optional_key()
+
+
+class Observations(Schema):
+    used: int
+    dropped: int
+    """Rows with a missing value or a zero weight."""
+    excluded: int
+    """Rows outside `subset`."""
+    missing: dict[str, int]
+    """The missing values in each column that has any."""
+    groups: dict[str, int]
+    """The levels in each grouping."""
+
+
+class Part(Schema):
+    variable: str
+    level: str | None = None
+    """A factor's level, or the label of one of the columns of a contrast or a basis."""
+
+
+class Ratio(Schema):
+    estimate: Number
+    conf_low: Number
+    conf_high: Number
+
+
+class Coefficient(Schema):
+    component: Literal["mean"] = "mean"
+    term: str
+    parts: list[Part]
+    status: Literal["estimated", "aliased", "separated"]
+    estimate: Number
+    std_error: Number
+    statistic: Number
+    df: Number
+    """Null for a z test."""
+    p_value: Number
+    conf_low: Number
+    conf_high: Number
+    odds_ratio: Ratio | None = optional_key()
+    rate_ratio: Ratio | None = optional_key()
+    mean_ratio: Ratio | None = optional_key()
+
+
+class Quantiles(Schema):
+    min: Number
+    q1: Number
+    median: Number
+    q3: Number
+    max: Number
+
+
+class Statistics(Schema):
+    """Measures of fit. Those that do not apply to the model are null."""
+
+    log_likelihood: Number = None
+    likelihood_kind: Literal["exact", "restricted", "laplace", "quadrature"] | None = None
+    parameters: int | None = None
+    """How many were estimated: what AIC counts."""
+    aic: Number = None
+    bic: Number = None
+    df_residual: Number = None
+    df_null: Number = None
+    sigma: Number = None
+    r_squared: Number = None
+    adj_r_squared: Number = None
+    f_statistic: Number = None
+    f_df: Number = None
+    f_den_df: Number = None
+    f_p_value: Number = None
+    deviance: Number = None
+    null_deviance: Number = None
+    deviance_explained: Number = None
+    dispersion: Number = None
+    theta: Number = None
+    """Of a negative binomial, whose variance is mean + mean² / theta."""
+    icc: Number = None
+    marginal_r_squared: Number = None
+    conditional_r_squared: Number = None
+    accuracy: Number = None
+    """The share of a binary response that a cut at one half gets right, in sample."""
+    residual_quantiles: Quantiles | None = None
+    """Of the deviance residuals, which for a linear model are the weighted residuals."""
+
+
+class VarianceComponent(Schema):
+    group: str
+    term: str
+    variance: Number
+    std_dev: Number
+    share: Number
+    """The part of the random and residual variance, averaged over the rows, that is this effect's."""
+
+
+class RandomCorrelation(Schema):
+    group: str
+    term: str
+    other: str
+    estimate: Number
+
+
+class Convergence(Schema):
+    converged: bool
+    iterations: int
+    singular: bool
+
+
+class Notice(Schema):
+    """Something that the caller should know, and where there is one, what to try next."""
+
+    code: str
+    message: str
+    try_model: Regression | None = None
+    """A whole specification, ready to post."""
+
+
+class Summary(Schema):
+    model: Regression
+    """The specification with every default filled in."""
+    variables: list[Variable]
+    observations: Observations
+    coefficients: list[Coefficient]
+    statistics: Statistics
+    variance_components: list[VarianceComponent] = []
+    random_correlations: list[RandomCorrelation] = []
+    convergence: Convergence
+    warnings: list[Notice]

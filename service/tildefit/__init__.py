@@ -1,0 +1,1 @@
+"""Tildefit: statistical models over HTTP, with R's formulas and R's answers."""

@@ -1,0 +1,67 @@
+"""Who is calling, and whether they may."""
+
+import hmac
+from hashlib import sha256
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tildefit.api.problems import problem_response
+from tildefit.errors import Problem
+from tildefit.settings import Settings
+
+LOCAL_TENANT = "local"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class Access:
+    """Puts the caller's tenant in the request's state."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self.app = app
+        self.tenants = [(sha256(key.encode()).digest(), name) for key, name in settings.tenants_by_key.items()]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self.app
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            try:
+                if not self.tenants:
+                    scope["state"]["tenant"] = _local_tenant(headers)
+                elif scope["path"].startswith("/v1/"):
+                    scope["state"]["tenant"] = self._tenant_of_key(headers)
+            except Problem as problem:
+                app = problem_response(problem)
+        await app(scope, receive, send)
+
+    def _tenant_of_key(self, headers: Headers) -> str:
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        digest = sha256(key.strip().encode("latin-1")).digest()
+        found = [name for known, name in self.tenants if hmac.compare_digest(known, digest)]
+        if scheme.lower() != "bearer" or not found:
+            raise Problem("unauthorized", "Send a valid key as `Authorization: Bearer <key>`.")
+        return found[0]
+
+
+def _local_tenant(headers: Headers) -> str:
+    """With no keys, a web page must not be able to drive the service, under its own name or ours."""
+    host = headers.get("host", "")
+    try:
+        is_ours = is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        is_ours = False
+    if not is_ours or headers.get("origin", f"http://{host}") != f"http://{host}":
+        raise Problem(
+            "forbidden",
+            "Without keys the service answers only as localhost, and not to other sites' pages. To serve "
+            "others, set TILDEFIT_API_KEYS.",
+        )
+    return LOCAL_TENANT

@@ -1,0 +1,102 @@
+"""Carries a request's body to a worker, and its reply back."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing
+from typing import IO, Any
+
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+
+from tildefit.api.problems import MEDIA_TYPE
+from tildefit.errors import Problem, quote
+from tildefit.settings import Settings
+from tildefit.worker.messages import LARGEST_INLINE_BODY, Message
+from tildefit.worker.pool import Pool
+
+JSON = "application/json"
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def json_body(request: Request) -> bytes | IO[bytes]:
+    if media_type(request) != JSON:
+        detail = f"The body's type is {quote(media_type(request))}. Send `Content-Type: {JSON}`."
+        raise Problem("unsupported_media_type", detail)
+    return await read_body(request, "body_bytes")
+
+
+async def limited_stream(request: Request, limit: str) -> AsyncIterator[bytes]:
+    most, size = getattr(request.app.state.settings.limits, limit), 0
+    mend = " Store a large table as a Parquet file, at /v1/datasets." if limit == "body_bytes" else ""
+    too_large = Problem("too_large", f"The body is past the limit `{limit}` of {most:,} bytes.{mend}", limit=limit)
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise Problem("unsupported_media_type", "Send the body with no `Content-Encoding`.")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) > most:
+            raise too_large
+        yield chunk
+
+
+async def read_body(request: Request, limit: str) -> bytes | IO[bytes]:
+    """A small body as bytes, and a large one as a file."""
+    stream, start = limited_stream(request, limit), b""
+    async for chunk in stream:
+        if len(start := start + chunk) > LARGEST_INLINE_BODY:
+            break
+    else:
+        return start
+    file = tempfile.TemporaryFile(dir=request.app.state.settings.data_dir)  # noqa: SIM115
+    try:
+        file.write(start)
+        async for chunk in stream:
+            file.write(chunk)
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
+async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Response:
+    """A deadline or a closed connection stops the work. What an operation stores is a 201."""
+    settings: Settings = request.app.state.settings
+    pool: Pool = request.app.state.pool
+
+    async def stop_on_disconnect() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        deadline.reschedule(0)
+
+    with closing(Message({"operation": operation, "tenant": request.state.tenant, **head}, body)) as message:
+        await pool.ready.wait()
+        try:
+            async with asyncio.timeout(settings.limits.run_seconds) as deadline:
+                watcher = asyncio.create_task(stop_on_disconnect())
+                try:
+                    reply = await pool.run(message)
+                finally:
+                    watcher.cancel()
+        except TimeoutError as error:
+            detail = f"The request was stopped at the limit `run_seconds` of {settings.limits.run_seconds:g}."
+            raise Problem("timed_out", f"{detail} Try fewer rows or a simpler model.", limit="run_seconds") from error
+    status, kind, headers = 200, JSON, {}
+    if "problem" in reply.head:
+        status, kind = reply.head["problem"], MEDIA_TYPE
+    elif reply.head["id"]:
+        status, headers["Location"] = 201, f"{request.url.path}/{reply.head['id']}"
+    if isinstance(reply.body, bytes):
+        return Response(reply.body, status, headers, kind)
+    headers["Content-Length"] = str(os.fstat(reply.body.fileno()).st_size)
+    return StreamingResponse(_pieces(reply.body), status, headers, kind)
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(2**20):
+            yield piece

@@ -1,0 +1,1 @@
+"""JSON and files become typed columns: numbers, or codes and levels."""

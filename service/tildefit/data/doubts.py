@@ -1,0 +1,52 @@
+"""Text that would be fitted as a factor, though it was probably not meant as one."""
+
+import re
+
+from tildefit.data.columns import Categories
+from tildefit.data.spelling import DRESSED_NUMBER, MISSING_AMONG_NUMBERS, read_number, read_seconds
+from tildefit.data.table import Table
+from tildefit.errors import Problem, listing, quote, shorten
+
+# 01/02/2024, 2 Jan 2024 and 12:30.
+_OTHER_DATE = re.compile(
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2}, \d{4})"
+    r"([ T]\d.*)?"
+)
+
+
+def require_plain_factor(table: Table, name: str, text: Categories) -> None:
+    """Refuses undeclared text whose use as a factor would be a guess."""
+    counts = {
+        level: count
+        for level, count in zip(text.levels, text.counts().tolist(), strict=True)
+        if count and level not in MISSING_AMONG_NUMBERS
+    }
+    half = sum(counts.values()) / 2
+
+    def ambiguous(cause: str, mend: str) -> Problem:
+        detail = f"{quote(name)} {cause}. {mend}, or factor() or `factors` to keep its levels as they are."
+        return Problem("ambiguous_column", detail, column=shorten(name))
+
+    if any(character.isdigit() for level in counts for character in level[:3]) or text.among_numbers:
+        numeric = [level for level in counts if read_number(level) is not None]
+        if len(numeric) == len(counts):
+            raise ambiguous(f"is text that all reads as numbers ({listing(counts)})", "Use as.numeric()")
+        dressed = [level for level in counts if DRESSED_NUMBER.fullmatch(level)]
+        if text.among_numbers or (sum(map(counts.__getitem__, numeric)) > half and len(dressed) < len(counts)):
+            table.as_numbers(name, text)
+        if sum(count for level, count in counts.items() if read_seconds(level) is not None) > half:
+            table.as_numbers(name, text, "datetime")
+        if sum(map(counts.__getitem__, dressed)) > half and not _OTHER_DATE.fullmatch(dressed[0]):
+            odd = [level for level in dressed if read_number(level) is None] or dressed
+            raise ambiguous(
+                f"is text that looks like numbers ({listing(odd, 3)})",
+                "Use plain numbers (`read.decimal` reads decimal commas)",
+            )
+    if sum(count for level, count in counts.items() if _OTHER_DATE.fullmatch(level)) > half:
+        raise ambiguous(f"is text that looks like dates ({listing(counts, 3)})", "Use the form 2024-01-31")
+    first_spelling: dict[str, str] = {}
+    for level in counts:
+        if (first := first_spelling.setdefault(level.lower(), level)) != level:
+            raise ambiguous(
+                f"has levels that differ only in case ({listing([first, level])})", "Use tolower() to merge them"
+            )

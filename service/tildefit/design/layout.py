@@ -1,0 +1,137 @@
+"""Which columns a set of terms makes: R's `model.matrix`, as a description and not yet as numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from tildefit.design.contrasts import contrast_labels, contrast_matrix
+from tildefit.design.matrix import Design, Slot, Strand
+from tildefit.errors import require_within
+from tildefit.formula.terms import Terms, term_label
+from tildefit.numerics import Floats, Ints
+from tildefit.settings import limits
+from tildefit_schemas.model import ContrastName
+
+INTERCEPT = "(Intercept)"
+_REFERENCE = -(2**40)
+
+Encoded = Mapping[str, Ints | tuple[Floats, ...]]
+"""Each variable's data, by its text: a factor's places among its fitted levels, or numeric columns."""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What was learnt of one variable."""
+
+    text: str
+    labels: tuple[str, ...]
+    """A factor's levels, or the labels of numeric columns."""
+    contrast: ContrastName | None = None
+    """None for a numeric variable."""
+
+
+@dataclass(frozen=True)
+class _Part:
+    coding: Coding
+    every_level: bool
+
+    @cached_property
+    def labels(self) -> list[str]:
+        if self.coding.contrast is None or self.every_level:
+            return list(self.coding.labels)
+        return contrast_labels(self.coding.contrast, self.coding.labels)
+
+    @property
+    def is_slot(self) -> bool:
+        """A single indicator is cheaper as a dense line."""
+        indicators = self.every_level or self.coding.contrast == "treatment"
+        return self.coding.contrast is not None and indicators and len(self.labels) > 1
+
+
+class Layout:
+    def __init__(self, terms: Terms, codings: Mapping[str, Coding]) -> None:
+        self.terms, self.intercept = terms, terms.intercept
+        self._parts = _code_terms(terms, codings)
+        sizes = [prod(len(part.labels) for part in parts) for parts in self._parts]
+        widest = max(zip(sizes, map(term_label, terms.terms), strict=True), default=(0, ""))
+        mend = f"{widest[1][:80]} makes {widest[0]:,} of them. A factor with very many levels may be a grouping."
+        require_within(limits(), "design_columns", sum(sizes), "The number of columns of the model", mend)
+        ends = np.cumsum([self.intercept, *sizes]).tolist()
+        self.width: int = ends[-1]
+        self.spans = [range(end - size, end) for end, size in zip(ends[1:], sizes, strict=True)]
+        """Each term's columns."""
+
+    @cached_property
+    def parts(self) -> list[tuple[tuple[str, str], ...]]:
+        """For each column, the variables and labels that it is the product of. The first varies fastest."""
+        columns: list[tuple[tuple[str, str], ...]] = [()] * self.intercept
+        for parts in self._parts:
+            choices = [[(part.coding.text, label) for label in part.labels] for part in reversed(parts)]
+            columns += [choice[::-1] for choice in product(*choices)]
+        return columns
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [":".join(text + label for text, label in parts) or INTERCEPT for parts in self.parts]
+
+    def design(self, encoded: Encoded, rows: int, picked: Ints | None = None) -> Design:
+        lines: list[tuple[Strand, ...]] = [()]
+        line_columns, slots = [0 if self.intercept else -1], []
+        for parts, span in zip(self._parts, self.spans, strict=True):
+            steps, stride = [], 1
+            products: list[tuple[int, tuple[Strand, ...]]] = [(span.start, ())]
+            for part in parts:
+                data = encoded[part.coding.text]
+                if part.is_slot:
+                    assert not isinstance(data, tuple)
+                    step = np.arange(len(part.labels)) * stride
+                    steps.append(Strand(step if part.every_level else np.append(_REFERENCE, step), data))
+                else:
+                    products = [
+                        (column + k * stride, (*strands, strand))
+                        for k, strand in enumerate(_strands(part, data))
+                        for column, strands in products
+                    ]
+                stride *= len(part.labels)
+            for column, strands in products:
+                if strands:
+                    lines.append(strands)
+                    line_columns.append(-1 if steps else column)
+                if steps:
+                    slots.append(Slot(column, tuple(steps), len(lines) - 1 if strands else 0))
+        places = np.arange(self.width + 1, dtype=np.int32)
+        return Design(rows, tuple(lines), np.array(line_columns), tuple(slots), places, self.width, picked)
+
+
+def _strands(part: _Part, data: Ints | tuple[Floats, ...]) -> list[Strand]:
+    if isinstance(data, tuple):
+        return [Strand(column) for column in data]
+    count, contrast = len(part.coding.labels), part.coding.contrast
+    by_level = np.eye(count) if part.every_level or not contrast else contrast_matrix(contrast, count)
+    return [Strand(values, data) for values in by_level]
+
+
+def _code_terms(terms: Terms, codings: Mapping[str, Coding]) -> list[list[_Part]]:
+    """R's rule: a factor takes contrasts in a term if an earlier term holds the rest of that term.
+
+    With no intercept, the first factor met takes every level.
+    """
+    coded, lacks_constant = [], not terms.intercept
+    terms_with: dict[str, set[int]] = {}
+    for number, term in enumerate(terms.terms):
+        texts, parts = [node.text for node in term], []
+        for text in texts:
+            every_level = False
+            if codings[text].contrast:
+                holders = [terms_with.get(other, set()) for other in texts if other != text]
+                every_level = lacks_constant or (bool(holders) and not set.intersection(*holders))
+                lacks_constant = False
+            parts.append(_Part(codings[text], every_level))
+        for text in texts:
+            terms_with.setdefault(text, set()).add(number)
+        coded.append(parts)
+    return coded

@@ -1,0 +1,78 @@
+"""Everything that a model learnt from its rows, so that new rows get the same columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tildefit.design.functions.values import Memory
+from tildefit.design.groups import Grouping
+from tildefit.design.layout import Coding, Encoded, Layout
+from tildefit.design.matrix import Design
+from tildefit.design.source import Derivation
+from tildefit.formula.terms import Formula
+from tildefit.numerics import Floats, Ints
+from tildefit_schemas.summary import Variable
+
+
+class RandomRows(NamedTuple):
+    effects: Design
+    groups: Ints
+    """Each row's group; negative where a new row's is not known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Complete rows, as the solvers see them."""
+
+    design: Design
+    offset: Floats | None = None
+    random: tuple[RandomRows, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.design.rows
+
+    def take(self, rows: Ints) -> "Frame":
+        offset = None if self.offset is None else self.offset[rows]
+        random = tuple(RandomRows(term.effects.take(rows), term.groups[rows]) for term in self.random)
+        return Frame(self.design.take(rows), offset, random)
+
+    def linear(self, coefficients: Floats) -> Floats:
+        """The fixed part of the linear predictor."""
+        linear = self.design.times(coefficients)
+        if self.offset is not None:
+            linear += self.offset
+        return linear
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    formula: Formula
+    variables: tuple[Variable, ...]
+    """The raw columns that the model reads."""
+    factor_levels: Mapping[str, tuple[str, ...]]
+    """Of those that were declared as factors, since an expression may rank them."""
+    derivations: tuple[Derivation, ...]
+    memory: Memory
+    codings: Mapping[str, Coding]
+    groupings: Mapping[str, Grouping]
+
+    @cached_property
+    def fixed(self) -> Layout:
+        return Layout(self.formula.fixed, self.codings)
+
+    @cached_property
+    def random(self) -> list[Layout]:
+        return [Layout(term.effects, self.codings) for term in self.formula.random]
+
+    def frame(
+        self, encoded: Encoded, offset: Floats | None, groups: Mapping[str, Ints], rows: int, picked: Ints | None
+    ) -> Frame:
+        """`encoded` has every row of the table. `offset` and `groups` have the picked rows only."""
+        random = tuple(
+            RandomRows(layout.design(encoded, rows, picked), groups[term.group])
+            for term, layout in zip(self.formula.random, self.random, strict=True)
+            if term.group in groups
+        )
+        return Frame(self.fixed.design(encoded, rows, picked), offset, random)

@@ -1,0 +1,95 @@
+"""The one exception that reaches a caller, and the helpers that word it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from http import HTTPStatus
+from itertools import islice
+from typing import Any, get_args
+
+from tildefit_schemas.base import Schema
+from tildefit_schemas.problems import STATUS_OF_CODE, FieldError, ProblemCode, ProblemDocument
+from tildefit_schemas.service import Limits
+
+
+class Problem(Exception):
+    """A refusal. `detail` names the cause and the mend; `facts` are fields of the problem document."""
+
+    def __init__(self, code: ProblemCode, detail: str, **facts: Any) -> None:
+        super().__init__(detail)
+        self.code, self.detail, self.facts = code, detail, facts
+
+    def document(self) -> ProblemDocument:
+        status = HTTPStatus(STATUS_OF_CODE.get(self.code, 422))
+        return ProblemDocument(
+            title=status.phrase, status=status.value, code=self.code, detail=self.detail, **self.facts
+        )
+
+
+@contextmanager
+def pointing_at(pointer: str) -> Iterator[None]:
+    """Tells a problem raised inside which part of the request it is about, unless it knows."""
+    try:
+        yield
+    except Problem as problem:
+        problem.facts.setdefault("pointer", pointer)
+        raise
+
+
+def json_pointer(*path: str | int) -> str:
+    return "".join("/" + shorten(str(step)).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def require_within(limits: Limits, name: str, amount: float, what: str, mend: str = "") -> None:
+    """Refuses `amount` of `what` past the limit `name`."""
+    if amount > (most := getattr(limits, name)):
+        detail = f"{what} is {min(amount, 1e30):,.0f}, past the limit `{name}` of {most:,.0f}. {mend}"
+        raise Problem("limit_exceeded", detail.strip(), limit=name)
+
+
+def shorten(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def quote(value: object) -> str:
+    return f'"{shorten(str(value))}"'
+
+
+def listing(values: Iterable[object], most: int = 6) -> str:
+    """A few values, quoted, for a message."""
+    shown = [quote(value) for value in islice(values, most + 1)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {name.lower()[:80]: name for name in islice(known, 5_000)}
+    matches = get_close_matches(word.lower()[:80], by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or failing that the first few."""
+    known = list(known)
+    if match := nearest(word, known):
+        return f"Did you mean {quote(match)}?"
+    return f"There are: {listing(known)}." if known else "There are none."
+
+
+def invalid_request(errors: Sequence[Any], schema: type[Schema] | None = None) -> Problem:
+    """From Pydantic's errors. An unknown field of `schema` gets the nearest known one."""
+    faults = []
+    for error in errors[:10]:
+        path, message = error["loc"], error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden" and schema:
+            message = f"There is no such field. {suggestion(str(path[-1]), _fields_at(schema, path[:-1]))}"
+        faults.append(FieldError(pointer=json_pointer(*path), message=shorten(message, 300)))
+    more = f" ({len(errors) - 1} more are wrong: see `errors`)" if len(errors) > 1 else ""
+    return Problem("invalid_request", f"{faults[0].pointer or 'The body'}: {faults[0].message}{more}", errors=faults)
+
+
+def _fields_at(schema: type[Schema], path: Sequence[str | int]) -> list[str]:
+    for step in path:
+        if field := schema.model_fields.get(str(step)):
+            kinds = (field.annotation, *get_args(field.annotation))
+            schema = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Schema)), schema)
+    return [field.alias or name for name, field in schema.model_fields.items()]

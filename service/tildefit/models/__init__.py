@@ -1,0 +1,1 @@
+"""Families, links and solvers. Every solver returns the same Fit."""

@@ -1,0 +1,70 @@
+"""What every solver returns, and what every analysis works from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from tildefit.design.plan import Plan
+from tildefit.models.degrees import Degrees
+from tildefit.models.families import Family
+from tildefit.models.sample import Sample
+from tildefit.numerics import Floats, Ints
+from tildefit_schemas.model import Regression
+from tildefit_schemas.summary import Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    sample: Sample
+    family: Family
+    """With its shape estimated."""
+    coefficients: Floats
+    """One for each column of the design. Only combinations that are estimable mean anything."""
+    root: Floats
+    """The covariance of the coefficients is root root'. A root keeps variances positive and their digits."""
+    information_root: Floats
+    """The same for the model-based covariance at dispersion 1."""
+    kept: Ints
+    """The columns that are not aliased."""
+    aliased: Floats
+    """Directions in which the coefficients can move with no effect on any fitted row."""
+    separated: Floats
+    """Directions in which they move only rows that are fitted perfectly at infinity."""
+    degrees: Degrees
+    linear: Floats
+    """Each fitted row's linear predictor, random effects included."""
+    statistics: Statistics
+    pearson: float
+    """The sum of squared Pearson residuals at dispersion 1."""
+    iterations: int
+
+    @property
+    def spec(self) -> Regression:
+        return self.sample.spec
+
+    @property
+    def plan(self) -> Plan:
+        return self.sample.plan
+
+    @cached_property
+    def statuses(self) -> list[Literal["estimated", "aliased", "separated"]]:
+        kept, separated = set(self.kept.tolist()), self.separated.any(axis=1).tolist()
+        return [
+            "aliased" if column not in kept else "separated" if separated[column] else "estimated"
+            for column in range(len(self.coefficients))
+        ]
+
+    @cached_property
+    def estimated(self) -> Ints:
+        return np.flatnonzero([status == "estimated" for status in self.statuses])
+
+
+def likelihood_statistics(log_likelihood: float, parameters: int, count: float) -> dict[str, float]:
+    return {
+        "log_likelihood": log_likelihood,
+        "parameters": parameters,
+        "aic": 2 * parameters - 2 * log_likelihood,
+        "bic": np.log(count) * parameters - 2 * log_likelihood,
+    }

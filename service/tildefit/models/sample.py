@@ -1,0 +1,123 @@
+"""From a table and a specification to the rows that a solver fits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tildefit.data.columns import Numbers, as_categories
+from tildefit.data.table import Table
+from tildefit.design.evaluation import Evaluator
+from tildefit.design.functions.values import Matrix, Value
+from tildefit.design.groups import find_groups
+from tildefit.design.learning import learn_plan
+from tildefit.design.plan import Frame, Plan
+from tildefit.design.source import Source
+from tildefit.errors import Problem, pointing_at, quote
+from tildefit.formula.parser import parse
+from tildefit.formula.syntax import Name, Node
+from tildefit.formula.terms import expand_formula
+from tildefit.models.families import FAMILIES, Binomial, Family
+from tildefit.models.links import LINKS
+from tildefit.models.outcome import Outcome
+from tildefit.models.response import ResponseReader, evaluate_response, evaluate_weights
+from tildefit.models.specification import complete
+from tildefit.numerics import Ints, Mask
+from tildefit_schemas.model import Regression
+from tildefit_schemas.summary import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    spec: Regression
+    """With every default filled in."""
+    family: Family
+    plan: Plan
+    frame: Frame
+    outcome: Outcome
+    clusters: Ints | None
+    source: Source
+    table: Table
+    """The input, with its derived columns."""
+    used: Ints | None
+    """The table's rows that the frame has, if not all."""
+    observations: Observations
+    remarks: tuple[str, ...]
+
+    @property
+    def positions(self) -> Ints:
+        return np.arange(self.table.rows) if self.used is None else self.used
+
+    def row_number(self, row: int) -> int:
+        return self.table.row_number(row if self.used is None else int(self.used[row]))
+
+
+def take_sample(source: Source, spec: Regression) -> Sample:
+    whole = source.table()
+    with pointing_at("/model/formula"):
+        formula = expand_formula(spec.formula, whole.loaders)
+    spec = complete(spec, formula)
+    assert spec.link and spec.standard_errors
+    if not whole.rows:
+        raise Problem("invalid_data", "The data has no rows.", pointer="/data")
+    family = FAMILIES[spec.family](LINKS[spec.link])
+    subset, remarks = _subset(whole, spec.subset) if spec.subset else (None, [])
+    evaluator = Evaluator(whole if subset is None else whole.take(subset), {})
+
+    with pointing_at("/model/formula"):
+        response = evaluate_response(evaluator, formula.response, family)
+    others: list[tuple[Node, Value]] = [(formula.response, response)]
+    weights = clusters = None
+    if spec.weights:
+        with pointing_at("/model/weights"):
+            weights = evaluate_weights(evaluator, parse(spec.weights), spec)
+        others.append((parse(spec.weights), weights))
+    if (by := spec.standard_errors.by) is not None:
+        with pointing_at("/model/standard_errors/by"):
+            clusters = as_categories(evaluator.table[by])
+        others.append((Name(0, by), clusters))
+
+    with pointing_at("/model/formula"):
+        learnt = learn_plan(source, evaluator, formula, spec.contrasts, others, _weightless(response, weights))
+        picked, rows = learnt.picked, learnt.frame.rows
+        reader = ResponseReader(evaluator.table, formula.response, picked, family, spec)
+        outcome, event = reader.read(response, weights.take(picked).values if weights else None)
+    if isinstance(family, Binomial):
+        family = replace(family, binary=outcome.classes is not None and outcome.trials is None)
+    observations = Observations(
+        used=rows,
+        dropped=evaluator.table.rows - rows,
+        excluded=whole.rows - evaluator.table.rows,
+        missing=learnt.missing,
+        groups={name: len(grouping) for name, grouping in learnt.plan.groupings.items()},
+    )
+    return Sample(
+        spec.model_copy(update={"event": event}),
+        family,
+        learnt.plan,
+        learnt.frame,
+        outcome,
+        find_groups([clusters.take(picked)])[1] if clusters else None,
+        source,
+        whole,
+        picked if subset is None else subset if picked is None else subset[picked],
+        observations,
+        (*formula.remarks, *remarks, *evaluator.remarks),
+    )
+
+
+def _subset(table: Table, condition: str) -> tuple[Ints, list[str]]:
+    with pointing_at("/model/subset"):
+        evaluator, node = Evaluator(table, {}), parse(condition)
+        truth = evaluator.numbers(node)
+        if truth.type != "boolean":
+            raise node.refusal(f"`subset` is a condition, such as x > 0, but {quote(condition)} is a number.")
+        if not len(rows := np.flatnonzero(truth.values == 1)):
+            raise Problem("invalid_data", " ".join([f"No row meets {quote(condition)}.", *evaluator.remarks[:1]]))
+        return rows, evaluator.remarks
+
+
+def _weightless(response: Value, weights: Numbers | None) -> Mask | None:
+    masks = [weights.values == 0] if weights else []
+    if isinstance(response, Matrix):
+        masks.append((response.columns[0].values == 0) & (response.columns[1].values == 0))
+    return np.logical_or.reduce(masks) if masks else None

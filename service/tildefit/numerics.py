@@ -1,0 +1,46 @@
+"""Array types, and how kernels are compiled."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, which lets them use vector instructions. NaN and infinity keep their meaning.
+_compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def kernel(function: Function) -> Function:
+    """Compiles a loop on first use, and caches it on disk.
+
+    The cache watches only a kernel's own file, so a kernel calls no kernel of another file.
+    """
+    return cast(Function, _compile(function))
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view. Mapped files are read-only, and to numba that is another type to compile for."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def blocks(rows: int, size: int = 12_000) -> Iterator[slice]:
+    """Runs of rows short enough that NumPy's temporaries stay in the processor's cache."""
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def inverse_root(matrix: Floats) -> Floats | None:
+    """The upper triangular R with R R' = matrix⁻¹, or None where the matrix is not positive definite."""
+    if not len(matrix):
+        return matrix
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    return None if failed or not np.isfinite(factor[-1, -1]) else lapack.dtrtri(factor, lower=True)[0].T

@@ -1,0 +1,1 @@
+"""Datasets: their descriptions in a database, and their cells in files."""

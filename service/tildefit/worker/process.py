@@ -1,0 +1,63 @@
+"""The life of a worker process."""
+
+import logging
+import signal
+import socket
+import tempfile
+import traceback
+from contextlib import closing, suppress
+
+import numpy as np
+
+from tildefit.errors import Problem
+from tildefit.settings import Settings
+from tildefit.store.datasets import Datasets
+from tildefit.worker.messages import LARGEST_INLINE_BODY, Inbox, Message
+from tildefit.worker.operations import OPERATIONS
+from tildefit.worker.requests import Caller
+
+_log = logging.getLogger("tildefit")
+
+
+def work(channel: socket.socket, settings: Settings) -> None:
+    """Answers requests until the service closes the channel."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which lets requests finish
+    datasets = Datasets(settings.data_dir)
+    with suppress(EOFError, ConnectionError):
+        _send(channel, Message())
+        while True:
+            inbox = Inbox()
+            while not (request := inbox.add(*socket.recv_fds(channel, Inbox.SIZE, 1)[:2])):
+                pass
+            with closing(request):
+                head, body = _answer(request, datasets)
+            if len(body) <= LARGEST_INLINE_BODY:
+                _send(channel, Message(head, body))
+            else:
+                with tempfile.TemporaryFile(dir=settings.data_dir) as file:
+                    file.write(body)
+                    _send(channel, Message(head, file))
+            del request, body
+
+
+def _send(channel: socket.socket, message: Message) -> None:
+    data, descriptors = message.encode()
+    if (sent := socket.send_fds(channel, [data], descriptors)) < len(data):
+        channel.sendall(data[sent:])
+
+
+def _answer(request: Message, datasets: Datasets) -> tuple[dict[str, object], bytes]:
+    try:
+        with np.errstate(all="ignore"):
+            result = OPERATIONS[request.head["operation"]](request, Caller(request.head["tenant"], datasets))
+        return {"id": getattr(result, "id", None)}, result.__pydantic_serializer__.to_json(result)
+    except Problem as refusal:
+        problem = refusal
+    except MemoryError:
+        problem = Problem("limit_exceeded", "The request needs more memory than a worker has.", limit="memory")
+    except Exception as error:
+        # An exception's own message may quote the caller's data, so only its type and place are logged.
+        _log.error("%s in a worker\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        problem = Problem("internal_error", "The service failed on this request. The fault is its own, and is logged.")
+    document = problem.document()
+    return {"problem": document.status}, document.model_dump_json().encode()

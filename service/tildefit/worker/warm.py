@@ -1,0 +1,39 @@
+"""Imported once by the server that forks workers: it loads every kernel, so that no request waits for one."""
+
+import gc
+from typing import Any, cast
+
+import numpy as np
+import orjson
+from threadpoolctl import threadpool_limits
+
+import tildefit.worker.process  # noqa: F401
+from tildefit.worker.messages import Message
+from tildefit.worker.operations import fit
+from tildefit.worker.requests import Caller
+
+_MODELS: list[dict[str, Any]] = [
+    {"formula": "y ~ x * f"},
+    {"formula": "count ~ x + f", "family": "poisson", "standard_errors": {"kind": "cluster", "by": "g"}},
+]
+
+
+def _warm() -> None:
+    threadpool_limits(1)  # workers compete for the cores
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    columns = {
+        "x": rng.normal(size=60),
+        "y": rng.normal(size=60) + rows % 5,
+        "count": rng.poisson(2 + rows % 5),
+        "g": rows % 5,
+        "h": rows % 4,
+        "f": list("abc" * 20),
+    }
+    for model in _MODELS:
+        request = {"data": {"columns": columns}, "model": model, "analyses": {"predictions": {}, "matrix": {}}}
+        with np.errstate(all="ignore"):
+            fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), cast(Caller, Caller("", None)))  # type: ignore[arg-type]
+    gc.freeze()  # what is loaded stays shared between the workers, and is never scanned again
+
+
+_warm()
