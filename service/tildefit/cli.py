@@ -36,7 +36,14 @@ def serve(
         raise typer.BadParameter(
             f"anyone who can reach {settings.host} could use the service. Set TILDEFIT_API_KEYS=tenant:key first."
         )
-    uvicorn.run(create_app(settings), host=settings.host, port=settings.port, access_log=False, server_header=False)
+    uvicorn.run(
+        create_app(settings),
+        host=settings.host,
+        port=settings.port,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+    )
 
 
 @app.command()

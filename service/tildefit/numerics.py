@@ -29,7 +29,7 @@ def kernel(function: Function) -> Function:
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A read-only view. Mapped files are read-only, and to numba that is another type to compile for."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -44,3 +44,7 @@ def inverse_root(matrix: Floats) -> Floats | None:
         return matrix
     factor, failed = lapack.dpotrf(matrix.T, lower=True)
     return None if failed or not np.isfinite(factor[-1, -1]) else lapack.dtrtri(factor, lower=True)[0].T
+
+
+def row_lengths(matrix: Floats) -> Floats:
+    return np.sqrt(np.vecdot(matrix, matrix))

@@ -8,7 +8,7 @@ from scipy import special
 from tildefit.design.matrix import Design
 from tildefit.models.degrees import SameDegrees
 from tildefit.models.fit import Fit
-from tildefit.numerics import Floats, Mask
+from tildefit.numerics import Floats, Mask, row_lengths
 
 _CANCELS = 1e-8
 
@@ -41,14 +41,14 @@ def critical_value(level: float, df: Floats | float) -> Floats:
 def of_coefficients(fit: Fit) -> Estimates:
     known, width = fit.estimated, len(fit.coefficients)
     estimate, std_error, df = np.full((3, width), np.nan)
-    estimate[known], std_error[known] = fit.coefficients[known], np.linalg.norm(fit.root[known], axis=1)
+    estimate[known], std_error[known] = fit.coefficients[known], row_lengths(fit.root[known])
     df[known] = fit.degrees.value if isinstance(fit.degrees, SameDegrees) else fit.degrees.each(np.eye(width)[known])
     return Estimates(estimate, std_error, df)
 
 
 def of_contrasts(fit: Fit, contrasts: Floats) -> Estimates:
     unknown = np.where(undetermined(fit, contrasts), np.nan, 0.0)
-    std_error = np.linalg.norm(contrasts @ fit.root, axis=1)
+    std_error = row_lengths(contrasts @ fit.root)
     return Estimates(contrasts @ fit.coefficients + unknown, std_error + unknown, fit.degrees.each(contrasts) + unknown)
 
 

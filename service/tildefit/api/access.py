@@ -1,6 +1,7 @@
 """Who is calling, and whether they may."""
 
 import hmac
+from functools import lru_cache
 from hashlib import sha256
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -35,7 +36,7 @@ class Access:
             headers = Headers(scope=scope)
             try:
                 if not self.tenants:
-                    scope["state"]["tenant"] = _local_tenant(headers)
+                    scope["state"]["tenant"] = _local_tenant(headers.get("host", ""), headers.get("origin"))
                 elif scope["path"].startswith("/v1/"):
                     scope["state"]["tenant"] = self._tenant_of_key(headers)
             except Problem as problem:
@@ -51,14 +52,14 @@ class Access:
         return found[0]
 
 
-def _local_tenant(headers: Headers) -> str:
+@lru_cache(maxsize=16)
+def _local_tenant(host: str, origin: str | None) -> str:
     """With no keys, a web page must not be able to drive the service, under its own name or ours."""
-    host = headers.get("host", "")
     try:
         is_ours = is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
         is_ours = False
-    if not is_ours or headers.get("origin", f"http://{host}") != f"http://{host}":
+    if not is_ours or origin not in (None, f"http://{host}"):
         raise Problem(
             "forbidden",
             "Without keys the service answers only as localhost, and not to other sites' pages. To serve "

@@ -47,8 +47,12 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.pool = pool = Pool(settings)
     log.info("Starting %d workers. The first start compiles the solvers, in about a minute.", settings.workers)
     pool.start()
-    announcement = asyncio.create_task(pool.ready.wait())
-    announcement.add_done_callback(lambda task: task.cancelled() or log.info("Ready."))
+
+    async def announce() -> None:
+        await pool.ready.wait()
+        log.info("Ready.")
+
+    announcement = asyncio.create_task(announce())
     try:
         yield
     finally:

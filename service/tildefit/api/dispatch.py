@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import IO, Any
 
 from fastapi import Request, Response
@@ -68,20 +68,12 @@ async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **
     settings: Settings = request.app.state.settings
     pool: Pool = request.app.state.pool
 
-    async def stop_on_disconnect() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        deadline.reschedule(0)
-
     with closing(Message({"operation": operation, "tenant": request.state.tenant, **head}, body)) as message:
         await pool.ready.wait()
         try:
-            async with asyncio.timeout(settings.limits.run_seconds) as deadline:
-                watcher = asyncio.create_task(stop_on_disconnect())
-                try:
+            async with asyncio.timeout(None) as deadline:
+                with _watching(request, deadline, settings.limits.run_seconds):
                     reply = await pool.run(message)
-                finally:
-                    watcher.cancel()
         except TimeoutError as error:
             detail = f"The request was stopped at the limit `run_seconds` of {settings.limits.run_seconds:g}."
             raise Problem("timed_out", f"{detail} Try fewer rows or a simpler model.", limit="run_seconds") from error
@@ -94,6 +86,27 @@ async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **
         return Response(reply.body, status, headers, kind)
     headers["Content-Length"] = str(os.fstat(reply.body.fileno()).st_size)
     return StreamingResponse(_pieces(reply.body), status, headers, kind)
+
+
+@contextmanager
+def _watching(request: Request, deadline: asyncio.Timeout, seconds: float) -> Iterator[None]:
+    """Ends `deadline` after `seconds`, or when the caller leaves. Most requests end before the watch begins."""
+    loop, delay = asyncio.get_running_loop(), min(0.02, seconds)
+
+    async def watch() -> None:
+        deadline.reschedule(loop.time() + seconds - delay)
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        if not deadline.expired():
+            deadline.reschedule(0)
+
+    pending: list[asyncio.TimerHandle | asyncio.Task[None]] = []
+    pending.append(loop.call_later(delay, lambda: pending.append(loop.create_task(watch()))))
+    try:
+        yield
+    finally:
+        for waiting in pending:
+            waiting.cancel()
 
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:

@@ -47,15 +47,7 @@ class Numbers:
 
     @cached_property
     def extent(self) -> Extent:
-        if self.known_extent:
-            return self.known_extent
-        if not len(self):
-            return Extent(np.nan, np.nan, 0)
-        low, high = float(self.values.min()), float(self.values.max())
-        if not np.isnan(low):
-            return Extent(low, high, 0)
-        low, high = float(np.fmin.reduce(self.values)), float(np.fmax.reduce(self.values))
-        return Extent(low, high, int(np.isnan(self.values).sum()))
+        return self.known_extent or Extent(*_extent(frozen(self.values)))
 
     def missing(self) -> Mask | None:
         return np.isnan(self.values) if self.extent.missing else None
@@ -139,7 +131,8 @@ class Categories:
         if -2 in found:  # "007" and 7, or "true" and TRUE, may be one value sent in two ways
             spelt: dict[str, int] = {}
             for level, i in place.items():
-                spelt[key] = -2 if (key := _plain_spelling(level)) in spelt else i
+                key = _plain_spelling(level)
+                spelt[key] = -2 if key in spelt else i
             found = [
                 spelt.get(_plain_spelling(level), -2) if i < 0 else i
                 for i, level in zip(found, self.levels, strict=True)
@@ -214,3 +207,12 @@ def _count(codes: Ints, size: int) -> Ints:
         if code >= 0:
             counts[code] += 1
     return counts
+
+
+@kernel
+def _extent(values: Floats) -> tuple[float, float, int]:
+    low, high, missing = np.inf, -np.inf, 0
+    for value in values:
+        low, high = value if value < low else low, value if value > high else high
+        missing += value != value
+    return (low, high, missing) if missing < len(values) else (np.nan, np.nan, missing)

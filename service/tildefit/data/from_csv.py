@@ -42,7 +42,7 @@ def _split(source: pa.NativeFile, options: ReadOptions) -> pa.Table:
         cells = csv.read_csv(
             source,
             csv.ReadOptions(encoding=options.encoding, use_threads=False, block_size=2**24),
-            csv.ParseOptions(options.delimiter, newlines_in_values=True, invalid_row_handler=note_ragged),
+            csv.ParseOptions(delimiter=options.delimiter, newlines_in_values=True, invalid_row_handler=note_ragged),
             csv.ConvertOptions(
                 default_column_type=pa.string(),
                 null_values=["NA"],

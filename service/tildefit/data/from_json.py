@@ -1,18 +1,20 @@
 """Tables sent as JSON columns or rows."""
 
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tildefit.data.columns import Column, Numbers, text_column, with_dates
+from tildefit.data.columns import Categories, Column, Numbers, text_column, with_dates
 from tildefit.data.spelling import write_level
 from tildefit.data.table import Table, named_loaders
 from tildefit.errors import Problem, quote, shorten
-
-_NONE = type(None)
 
 
 def table_of_columns(columns: dict[str, Any]) -> Table:
@@ -43,24 +45,51 @@ def table_of_rows(rows: Any) -> Table:
 
 
 def column_of_cells(name: str, cells: list[Any]) -> Column:
-    types = set(map(type, cells))
-    kinds = types - {_NONE}
+    if cells and isinstance(cells[0], str):
+        if text := _plain_text(cells):
+            return with_dates(text)
+    elif numbers := _plain_numbers(cells):
+        return numbers
+    kinds = set(map(type, cells)) - {type(None)}
     if kinds & {list, dict}:
         row = next(i for i, cell in enumerate(cells, 1) if isinstance(cell, list | dict))
         detail = f"{quote(name)} has an array or an object in row {row}. A cell is a single value."
         raise Problem("invalid_data", detail, column=shorten(name), row=row)
     if kinds <= {int, float} or kinds == {bool}:
-        values = np.array(cells, float) if _NONE in types else np.fromiter(cells, float, len(cells))
-        numbers = Numbers(values, "boolean" if bool in kinds else "number")
+        numbers = Numbers(np.array(cells, float), "boolean" if bool in kinds else "number")
         if not _loses_digits(numbers, cells):
             return numbers
-    if kinds != {str}:
-        cells = [None if cell is None else write_level(cell) for cell in cells]
-    code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-    text = text_column(np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells)), list(code_of))
+    text = _plain_text(cells if kinds == {str} else [None if cell is None else write_level(cell) for cell in cells])
+    assert text
     if kinds == {str} or kinds <= {int, float}:
         return with_dates(text)
     return text.read_as("number") or text.read_as("boolean") or replace(text, among_numbers=True)
+
+
+def _packed(cells: Sequence[Any], kind: str) -> NDArray[Any]:
+    """Several times faster than NumPy reads a list."""
+    array = np.empty(len(cells), kind)
+    struct.Struct(f"{len(cells)}{kind}").pack_into(array.data, 0, *cells)
+    return array
+
+
+def _plain_numbers(cells: list[Any]) -> Numbers | None:
+    try:
+        numbers = Numbers(values := _packed(cells, "d"))
+    except struct.error:
+        return None
+    could_be_booleans = (values * values == values).nonzero()[0]
+    doubtful = cells if len(could_be_booleans) > len(cells) / 8 else map(cells.__getitem__, could_be_booleans.tolist())
+    return None if bool in set(map(type, doubtful)) or _loses_digits(numbers, cells) else numbers
+
+
+def _plain_text(cells: list[Any]) -> Categories | None:
+    code_of: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = _packed(list(map(code_of.__getitem__, cells)), "i")
+    except TypeError:  # an array or an object
+        return None
+    return text_column(codes, list(code_of)) if set(map(type, code_of)) <= {str, type(None)} else None
 
 
 def _loses_digits(numbers: Numbers, cells: list[Any]) -> bool:

@@ -33,7 +33,7 @@ def read_seconds(text: str) -> float | None:
         moment = datetime.fromisoformat(text) if ISO_DATETIME.fullmatch(text) else None
     except ValueError:
         return None
-    return moment and (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH).total_seconds()
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH).total_seconds() if moment else None
 
 
 def read_days(text: str) -> float | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,7 @@ Encoded = Mapping[str, Ints | tuple[Floats, ...]]
 """Each variable's data, by its text: a factor's places among its fitted levels, or numeric columns."""
 
 
-@dataclass(frozen=True)
-class Coding:
+class Coding(NamedTuple):
     """What was learnt of one variable."""
 
     text: str
@@ -105,6 +105,15 @@ class Layout:
                     slots.append(Slot(column, tuple(steps), len(lines) - 1 if strands else 0))
         places = np.arange(self.width + 1, dtype=np.int32)
         return Design(rows, tuple(lines), np.array(line_columns), tuple(slots), places, self.width, picked)
+
+
+def lay_out(terms: Terms, codings: Mapping[str, Coding]) -> Layout:
+    return _lay_out(terms, tuple(codings[node.text] for node in terms.variables))
+
+
+@lru_cache(maxsize=32)
+def _lay_out(terms: Terms, codings: tuple[Coding, ...]) -> Layout:
+    return Layout(terms, {coding.text: coding for coding in codings})
 
 
 def _strands(part: _Part, data: Ints | tuple[Floats, ...]) -> list[Strand]:

@@ -71,7 +71,8 @@ def learn_plan(
 def _complete_rows(
     evaluator: Evaluator, values: Sequence[tuple[Node, Value]], weightless: Mask | None
 ) -> tuple[Ints | None, dict[str, int]]:
-    table, lacking, counts = evaluator.table, weightless, {}
+    table, lacking = evaluator.table, weightless
+    counts: dict[str, int] = {}
     for node, value in values:
         if (missing := value.missing()) is None:
             continue
@@ -104,7 +105,8 @@ def _choose_contrasts(
     terms: Sequence[tuple[Node, Value]], contrasts: Mapping[str, ContrastName]
 ) -> dict[str, ContrastName]:
     """A key names a factor, such as `factor(dose)`, or the one column that it is made from."""
-    factors, chosen = [node for node, value in terms if is_factor(value)], {}
+    factors = [node for node, value in terms if is_factor(value)]
+    chosen: dict[str, ContrastName] = {}
     for key, contrast in contrasts.items():
         named = [node for node in factors if key in (node.label, node.text)]
         if not (named := named or [node for node in factors if node.names == (key,)]):

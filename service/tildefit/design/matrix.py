@@ -121,7 +121,7 @@ class Design:
 
     def times(self, coefficients: Floats) -> Floats:
         """X b."""
-        padded, out = np.append(coefficients, 0.0), np.empty(self.rows)
+        padded, out = padded_with_zero(coefficients), np.empty(self.rows)
         for chunk in self.chunks():
             out[chunk.rows] = chunk.times(padded)
         return out
@@ -172,6 +172,12 @@ class Design:
         out = np.zeros((self.rows, self.width))
         self.add_by_group(np.arange(self.rows, dtype=np.int32), np.ones(self.rows), out)
         return out
+
+
+def padded_with_zero(coefficients: Floats) -> Floats:
+    padded = np.zeros(len(coefficients) + 1)
+    padded[:-1] = coefficients
+    return padded
 
 
 def dense_design(matrix: Floats) -> Design:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tildefit.design.functions.values import Memory
 from tildefit.design.groups import Grouping
-from tildefit.design.layout import Coding, Encoded, Layout
+from tildefit.design.layout import Coding, Encoded, Layout, lay_out
 from tildefit.design.matrix import Design
 from tildefit.design.source import Derivation
 from tildefit.formula.terms import Formula
@@ -60,11 +60,11 @@ class Plan:
 
     @cached_property
     def fixed(self) -> Layout:
-        return Layout(self.formula.fixed, self.codings)
+        return lay_out(self.formula.fixed, self.codings)
 
     @cached_property
     def random(self) -> list[Layout]:
-        return [Layout(term.effects, self.codings) for term in self.formula.random]
+        return [lay_out(term.effects, self.codings) for term in self.formula.random]
 
     def frame(
         self, encoded: Encoded, offset: Floats | None, groups: Mapping[str, Ints], rows: int, picked: Ints | None

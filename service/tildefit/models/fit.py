@@ -50,9 +50,9 @@ class Fit:
 
     @cached_property
     def statuses(self) -> list[Literal["estimated", "aliased", "separated"]]:
-        kept, separated = set(self.kept.tolist()), self.separated.any(axis=1).tolist()
+        kept, separated = set(self.kept.tolist()), set(np.flatnonzero(self.separated.any(axis=1)).tolist())
         return [
-            "aliased" if column not in kept else "separated" if separated[column] else "estimated"
+            "aliased" if column not in kept else "separated" if column in separated else "estimated"
             for column in range(len(self.coefficients))
         ]
 

@@ -34,7 +34,7 @@ def fit_fixed(sample: Sample) -> Fit:
     if rank == intercept:
         null_deviance = deviance
     explained = 1 - deviance / null_deviance if null_deviance else np.nan
-    measures = {
+    measures: dict[str, object] = {
         "df_residual": df,
         "df_null": outcome.count - intercept,
         "deviance": deviance,

@@ -121,7 +121,8 @@ def _solution(likelihood: Likelihood, ascent: Ascent) -> Solution:
 
 def _require_within_reach(likelihood: Likelihood, linear: Floats) -> None:
     """A link clips a probability at about 1e-300, so a row that is fitted worse than that is fitted wrongly."""
-    rows = np.flatnonzero(np.abs(linear) > 6)
+    if not len(rows := (np.abs(linear) > 6).nonzero()[0]):
+        return
     family, y = likelihood.family, likelihood.outcome.y[rows]
     mean = family.link.inverse(linear[rows])
     if ((mean.value < 1e-299) & (y > 0)).any() or ((np.asarray(mean.complement) < 1e-299) & (y < 1)).any():

@@ -98,7 +98,16 @@ def _power(name: LinkName, power: float, inverse: Callable[[Floats], Mean]) -> L
 _LINKS = [
     Link("identity", np.asarray, lambda linear: Mean(linear, linear, np.ones_like(linear)), lambda _: 0, lambda _: 0),
     Link("log", np.log, _log, lambda _: 1, lambda _: 0, toward_zero=-1),
-    Link("logit", special.logit, _logit, lambda m: 1 - 2 * m.value, lambda m: -2 * m.slope, -1, True, np.pi**2 / 3),
+    Link(
+        "logit",
+        lambda mean: np.log(mean / (1 - mean)),
+        _logit,
+        lambda m: 1 - 2 * m.value,
+        lambda m: -2 * m.slope,
+        -1,
+        True,
+        np.pi**2 / 3,
+    ),
     Link("probit", special.ndtri, _probit, lambda m: -m.linear, lambda _: -1, -1, True, 1.0),
     Link(
         "cloglog",

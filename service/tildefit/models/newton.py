@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tildefit.design.matrix import CrossProducts
+from tildefit.design.matrix import CrossProducts, padded_with_zero
 from tildefit.models.basis import Basis
 from tildefit.models.families import Family
 from tildefit.models.outcome import Outcome
@@ -34,7 +34,7 @@ class Likelihood:
 
     def at(self, coefficients: Floats) -> Point:
         design, outcome, family = self.basis.design, self.outcome, self.family
-        padded, gradient = np.append(coefficients, 0.0), np.zeros(design.width + 1)
+        padded, gradient = padded_with_zero(coefficients), np.zeros(design.width + 1)
         linear, deviance = np.empty(design.rows), 0.0
         sums = None if family.is_linear else CrossProducts(design)
         for chunk in design.chunks():
@@ -64,12 +64,15 @@ class Likelihood:
         if not low < centre < high and not (centre < 0 and link.name == "inverse"):
             centre = 0.5 if high == 1 else float(np.abs(outcome.y).mean()) or 0.5
         low, high = (-np.inf, 0.0) if centre < 0 and link.name == "inverse" else (low, high)
+        if self.family.is_linear:
+            y = outcome.y if self.offset is None else outcome.y - self.offset
+            yield self.basis.solve(design.transposed_times(outcome.weighted(y)))
         for share in (0.5, 0.0):
             working = np.empty(len(outcome))
             for rows in blocks(len(outcome)):
-                y = outcome.y[rows]
-                mean = link.inverse(link.of(share * y.clip(low, high) + (1 - share) * centre))
-                working[rows] = mean.linear + 2 * share * (y.clip(low, high) - mean.value) / mean.slope
+                y = outcome.y[rows].clip(low, high)
+                mean = link.inverse(link.of(share * y + (1 - share) * centre))
+                working[rows] = mean.linear + 2 * share * (y - mean.value) / mean.slope
             if self.offset is not None:
                 working -= self.offset
             yield self.basis.solve(design.transposed_times(outcome.weighted(working)))

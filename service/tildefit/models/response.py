@@ -122,9 +122,10 @@ class ResponseReader:
                 rule = "A proportion needs its number of trials as `weights`; failing that, use quasibinomial"
                 self._refuse(y * (1 - y) != 0, y, rule)
             return Outcome(y, trials, trials=trials), None
-        column = value.categories()
-        place, classes = self._two_levels(column := column if len(column.levels) == 2 else column.without_unused())
-        return Outcome(1.0 * (column.codes == place), trials, trials=trials, classes=classes), classes[1]
+        levels = value.categories()
+        levels = levels if len(levels.levels) == 2 else levels.without_unused()
+        place, classes = self._two_levels(levels)
+        return Outcome(1.0 * (levels.codes == place), trials, trials=trials, classes=classes), classes[1]
 
     def _two_levels(self, column: Categories) -> tuple[int, tuple[str, str]]:
         levels, name = column.levels, self.node.label

@@ -29,7 +29,7 @@ def sandwich_root(sample: Sample, solution: Solution) -> Floats:
         sums = np.zeros((clusters, design.width))
         design.add_by_group(sample.clusters, scores * repeats, sums)
         factor = clusters / (clusters - 1) * ((count - 1) / (count - rank) if family.is_linear else 1)
-        return np.sqrt(factor) * bread @ np.linalg.qr(sums @ bread, mode="r").T
+        return np.sqrt(factor) * bread @ np.transpose(np.linalg.qr(sums @ bread, mode="r"))
     squares = repeats * scores**2 * (count / (count - rank) if kind == "HC1" else 1)
     if kind in ("HC2", "HC3"):
         room = 1 - precision * family.information(mean) * design.row_norms(bread) ** 2

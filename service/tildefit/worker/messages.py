@@ -4,6 +4,8 @@ A message is the lengths of its two parts, a JSON head, and a small body. A larg
 descriptor of a file with no name, so the event loop never copies it and no crash leaves it on the disk.
 """
 
+import os
+import socket
 import struct
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -36,23 +38,25 @@ class Message:
 
 
 class Inbox:
-    """Puts a message together from what a socket gives."""
-
-    SIZE = LARGEST_INLINE_BODY + 2**12
+    """Puts messages together from what a socket gives. Each end sends only in its turn."""
 
     def __init__(self) -> None:
         self._received = b""
         self._file: IO[bytes] | None = None
 
-    def add(self, data: bytes, descriptors: list[int]) -> Message | None:
+    def receive(self, channel: socket.socket) -> Message | None:
+        """Reads once, and gives the message if that completes it."""
+        data, descriptors, _, _ = socket.recv_fds(channel, 2**16, 1)
         if not data:
             raise EOFError
         if descriptors:
-            self._file = open(descriptors[0], "rb")  # noqa: PTH123, SIM115
-        self._received += data
-        if len(self._received) < LENGTHS.size:
+            self._file = os.fdopen(descriptors[0], "rb")
+        self._received = received = self._received + data
+        if len(received) < LENGTHS.size:
             return None
-        head_length, body_length = LENGTHS.unpack_from(self._received)
-        if len(self._received) < (start := LENGTHS.size + head_length) + body_length:
+        head_length, body_length = LENGTHS.unpack_from(received)
+        if len(received) < (start := LENGTHS.size + head_length) + body_length:
             return None
-        return Message(orjson.loads(self._received[LENGTHS.size : start]), self._file or self._received[start:])
+        message = Message(orjson.loads(received[LENGTHS.size : start]), self._file or received[start:])
+        self._received, self._file = b"", None
+        return message

@@ -8,9 +8,9 @@ killed one is replaced in milliseconds.
 import asyncio
 import logging
 import multiprocessing
+import os
 import socket
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
 from tildefit.errors import Problem
@@ -20,40 +20,46 @@ from tildefit.worker.messages import Inbox, Message
 _log = logging.getLogger("tildefit")
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tildefit.worker.warm"])
+_ENVIRONMENT = {
+    # glibc would hand each freed array back to the system, and the next would fault its pages in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
 
 
-@dataclass(eq=False)
 class _Worker:
-    process: BaseProcess
-    channel: socket.socket
+    def __init__(self, process: BaseProcess, channel: socket.socket) -> None:
+        self.process, self.channel = process, channel
+        self._loop, self._inbox = asyncio.get_running_loop(), Inbox()
+        self.reply: asyncio.Future[Message | None] = self._loop.create_future()
+        """None once the worker has died. Its first reply says that it is ready."""
+        channel.setblocking(False)
+        self._loop.add_reader(channel.fileno(), self._read)
 
-    async def ask(self, request: Message) -> Message:
+    async def ask(self, request: Message) -> Message | None:
+        self.reply = self._loop.create_future()
         data, descriptors = request.encode()
         if (sent := socket.send_fds(self.channel, [data], descriptors)) < len(data):
-            await asyncio.get_running_loop().sock_sendall(self.channel, data[sent:])
-        return await self.receive()
+            await self._loop.sock_sendall(self.channel, data[sent:])
+        return await self.reply
 
-    async def receive(self) -> Message:
-        loop, inbox, number = asyncio.get_running_loop(), Inbox(), self.channel.fileno()
-        reply: asyncio.Future[Message] = loop.create_future()
-
-        def read() -> None:
-            try:
-                with suppress(BlockingIOError):
-                    if not reply.done() and (message := inbox.add(*socket.recv_fds(self.channel, Inbox.SIZE, 1)[:2])):
-                        reply.set_result(message)
-            except (EOFError, OSError) as error:
-                reply.set_exception(error)
-
-        loop.add_reader(number, read)
+    def _read(self) -> None:
         try:
-            return await reply
-        finally:
-            loop.remove_reader(number)
+            if not (message := self._inbox.receive(self.channel)):
+                return
+        except BlockingIOError:
+            return
+        except (EOFError, OSError):
+            message = None
+            self._loop.remove_reader(self.channel.fileno())
+        if not self.reply.done():
+            self.reply.set_result(message)
 
     def kill(self) -> None:
-        self.process.kill()
+        self._loop.remove_reader(self.channel.fileno())
         self.channel.close()
+        if self.process.pid:
+            self.process.kill()
 
 
 class Pool:
@@ -67,6 +73,8 @@ class Pool:
         self._waiting = 0
 
     def start(self) -> None:
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
         for _ in range(self.settings.workers):
             self._replace(None)
 
@@ -80,20 +88,16 @@ class Pool:
         """Cancelling this kills the worker that has the request."""
         while True:
             worker = await self._take()
+            reply = None
             try:
                 reply = await worker.ask(request)
             except BrokenPipeError:  # it died while it was idle
-                self._replace(worker)
-            except (EOFError, OSError) as error:
-                self._replace(worker)
-                detail = "The worker died while it ran this request, most likely for lack of memory."
-                raise Problem("internal_error", detail) from error
-            except BaseException:
-                self._replace(worker)
-                raise
-            else:
-                self._idle.put_nowait(worker)
-                return reply
+                continue
+            finally:
+                self._idle.put_nowait(worker) if reply else self._replace(worker)
+            if not reply:
+                raise Problem("internal_error", "The worker died on this request, most likely for lack of memory.")
+            return reply
 
     async def _take(self) -> _Worker:
         if self._waiting >= self.settings.limits.queued_requests:
@@ -112,24 +116,18 @@ class Pool:
         task.add_done_callback(self._hiring.discard)
 
     async def _hire(self) -> None:
-        while True:
-            ours, theirs = socket.socketpair()
-            ours.setblocking(False)
-            worker = _Worker(_FORKS.Process(target=_work, args=(theirs, self.settings), daemon=True), ours)
-            try:
-                with theirs:
-                    await asyncio.to_thread(worker.process.start)
-                self._workers.add(worker)
-                await worker.receive()
-            except (EOFError, OSError):
-                _log.exception("A worker could not start")
-                self._workers.discard(worker)
-                ours.close()
-                await asyncio.sleep(1)
-            else:
-                self._idle.put_nowait(worker)
-                self.ready.set()
-                return
+        ours, theirs = socket.socketpair()
+        worker = _Worker(_FORKS.Process(target=_work, args=(theirs, self.settings), daemon=True), ours)
+        self._workers.add(worker)
+        with theirs, suppress(EOFError, OSError):
+            await asyncio.to_thread(worker.process.start)
+        if await worker.reply:
+            self._idle.put_nowait(worker)
+            self.ready.set()
+        else:
+            _log.error("A worker could not start")
+            await asyncio.sleep(1)
+            self._replace(worker)
 
 
 def _work(channel: socket.socket, settings: Settings) -> None:

@@ -22,13 +22,12 @@ _log = logging.getLogger("tildefit")
 def work(channel: socket.socket, settings: Settings) -> None:
     """Answers requests until the service closes the channel."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which lets requests finish
-    datasets = Datasets(settings.data_dir)
+    datasets, inbox = Datasets(settings.data_dir), Inbox()
     with suppress(EOFError, ConnectionError):
         _send(channel, Message())
         while True:
-            inbox = Inbox()
-            while not (request := inbox.add(*socket.recv_fds(channel, Inbox.SIZE, 1)[:2])):
-                pass
+            if not (request := inbox.receive(channel)):
+                continue
             with closing(request):
                 head, body = _answer(request, datasets)
             if len(body) <= LARGEST_INLINE_BODY:

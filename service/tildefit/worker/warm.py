@@ -32,7 +32,7 @@ def _warm() -> None:
     for model in _MODELS:
         request = {"data": {"columns": columns}, "model": model, "analyses": {"predictions": {}, "matrix": {}}}
         with np.errstate(all="ignore"):
-            fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), cast(Caller, Caller("", None)))  # type: ignore[arg-type]
+            fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), Caller("", cast(Any, None)))
     gc.freeze()  # what is loaded stays shared between the workers, and is never scanned again
 
 
