@@ -1,0 +1,26 @@
+# Each target sets up what it needs. PYTHON names the interpreter, 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: serve test lint openapi
+
+serve: .venv/installed
+	$(BIN)/tildefit serve $(ARGS)
+
+test: .venv/installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+openapi: .venv/installed
+	$(BIN)/tildefit openapi > .venv/openapi.json
+	mv .venv/openapi.json openapi/openapi.json
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	touch $@
