@@ -1,0 +1,1 @@
+"""Holds the service's replies against R's. README.md says how to add cases."""
