@@ -2,7 +2,7 @@
 
 from typing import Generic, Literal, TypeVar
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from tildefit_schemas.base import Schema
 
@@ -11,6 +11,17 @@ Item = TypeVar("Item")
 
 class Health(Schema):
     status: Literal["ok"] = "ok"
+
+
+class UploadQuery(Schema):
+    options: str | None = None
+    """For a file: its `read`, `factors` and `derive`, as JSON, such as `{"read": {"delimiter": ";"}}`."""
+
+
+class PageQuery(Schema):
+    cursor: str = ""
+    """The `next_cursor` of the page before."""
+    limit: int = Field(default=100, ge=1, le=1000)
 
 
 class Page(Schema, Generic[Item]):
@@ -42,7 +53,7 @@ class Limits(Schema):
     """Variances and correlations of a model's random effects."""
     reply_values: PositiveInt = 20_000_000
     """Numbers in one analysis."""
-    run_seconds: PositiveFloat = 120
-    """From a request's arrival to its reply."""
+    run_seconds: float = Field(default=120, gt=0, allow_inf_nan=False)
+    """From the arrival of a request's last byte to its reply, with the wait for a worker."""
     queued_requests: PositiveInt = 256
     """Requests that may wait for a worker."""

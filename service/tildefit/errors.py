@@ -26,6 +26,10 @@ class Problem(Exception):
         )
 
 
+def internal_error() -> Problem:
+    return Problem("internal_error", "The service failed on this request. The fault is its own, and is logged.")
+
+
 @contextmanager
 def pointing_at(pointer: str) -> Iterator[None]:
     """Tells a problem raised inside which part of the request it is about, unless it knows."""

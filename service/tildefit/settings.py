@@ -4,7 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from pydantic import PositiveInt, SecretStr, field_validator
+from pydantic import Field, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tildefit_schemas.service import Limits
@@ -12,17 +12,20 @@ from tildefit_schemas.service import Limits
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Settings(BaseSettings):
+class _LimitSettings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="TILDEFIT_", env_nested_delimiter="__", env_ignore_empty=True, hide_input_in_errors=True
     )
 
+    limits: Limits = Limits()
+
+
+class Settings(_LimitSettings):
     host: str = "127.0.0.1"
-    port: int = 8000
+    port: int = Field(default=8000, ge=0, le=65535)
     data_dir: Path = Path("tildefit-data")
     api_keys: SecretStr = SecretStr("")
     workers: PositiveInt = CORES
-    limits: Limits = Limits()
 
     @field_validator("api_keys")
     @classmethod
@@ -49,4 +52,4 @@ def _tenants_by_key(keys: SecretStr) -> dict[str, str]:
 @cache
 def limits() -> Limits:
     """The limits in force. Workers inherit the variables, so every process reads the same."""
-    return Settings().limits
+    return _LimitSettings().limits

@@ -17,6 +17,8 @@ from tildefit.settings import Settings
 from tildefit.store.datasets import Datasets
 from tildefit.worker.pool import Pool
 
+_log = logging.getLogger("uvicorn.error")
+
 
 def create_app(settings: Settings) -> FastAPI:
     package = metadata("tildefit")
@@ -26,6 +28,7 @@ def create_app(settings: Settings) -> FastAPI:
         description=package["Summary"],
         lifespan=_lifespan,
         redoc_url=None,
+        redirect_slashes=False,  # behind a TLS proxy, the redirect would lead to plain HTTP
         responses=DOCUMENTED,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},  # Swagger UI would send the document to its makers
@@ -41,20 +44,30 @@ def create_app(settings: Settings) -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    settings, log = app.state.settings, logging.getLogger("uvicorn.error")
-    app.state.datasets = Datasets(settings.data_dir)
-    app.state.datasets.prepare(settings.limits.run_seconds)
+    settings = app.state.settings
+    app.state.datasets = store = Datasets(settings.data_dir)
     app.state.pool = pool = Pool(settings)
-    log.info("Starting %d workers. The first start compiles the solvers, in about a minute.", settings.workers)
+    _log.info("Starting %d workers. The first start compiles the solvers, which can take a minute.", settings.workers)
     pool.start()
-
-    async def announce() -> None:
-        await pool.ready.wait()
-        log.info("Ready.")
-
-    announcement = asyncio.create_task(announce())
+    chores = [asyncio.create_task(_announce(pool)), asyncio.create_task(_sweep(store, settings.limits.run_seconds))]
     try:
         yield
     finally:
-        announcement.cancel()
+        for chore in chores:
+            chore.cancel()
         pool.stop()
+
+
+async def _announce(pool: Pool) -> None:
+    await pool.ready.wait()
+    _log.info("Ready.")
+
+
+async def _sweep(store: Datasets, run_seconds: float) -> None:
+    """A worker that is killed while it writes cannot clean up after itself."""
+    while True:
+        try:
+            await asyncio.to_thread(store.sweep, run_seconds)
+        except Exception:
+            _log.exception("The data folder could not be swept")
+        await asyncio.sleep(run_seconds)

@@ -3,12 +3,13 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.datastructures import UploadFile
 
 from tildefit.api.problems import MEDIA_TYPE
 from tildefit.errors import Problem, quote
@@ -19,8 +20,8 @@ from tildefit.worker.pool import Pool
 JSON = "application/json"
 
 
-def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+def media_type(part: Request | UploadFile) -> str:
+    return part.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 async def json_body(request: Request) -> bytes | IO[bytes]:
@@ -30,17 +31,20 @@ async def json_body(request: Request) -> bytes | IO[bytes]:
     return await read_body(request, "body_bytes")
 
 
-async def limited_stream(request: Request, limit: str) -> AsyncIterator[bytes]:
-    most, size = getattr(request.app.state.settings.limits, limit), 0
-    mend = " Store a large table as a Parquet file, at /v1/datasets." if limit == "body_bytes" else ""
-    too_large = Problem("too_large", f"The body is past the limit `{limit}` of {most:,} bytes.{mend}", limit=limit)
+def require_size(request: Request, limit: str, size: int) -> None:
+    if size > (most := getattr(request.app.state.settings.limits, limit)):
+        mend = " Store a large table as a Parquet file, at /v1/datasets." if limit == "body_bytes" else ""
+        raise Problem("too_large", f"The body is past the limit `{limit}` of {most:,} bytes.{mend}", limit=limit)
+
+
+async def limited_stream(request: Request, limit: str) -> AsyncGenerator[bytes, None]:
     if request.headers.get("content-encoding", "identity") != "identity":
         raise Problem("unsupported_media_type", "Send the body with no `Content-Encoding`.")
-    if int(request.headers.get("content-length", 0)) > most:
-        raise too_large
+    declared, size = int(request.headers.get("content-length", 0)), 0
+    require_size(request, limit, declared)
     async for chunk in request.stream():
-        if (size := size + len(chunk)) > most:
-            raise too_large
+        if (size := size + len(chunk)) > declared:  # it comes in chunks, with no length
+            require_size(request, limit, size)
         yield chunk
 
 
@@ -67,21 +71,21 @@ async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **
     """A deadline or a closed connection stops the work. What an operation stores is a 201."""
     settings: Settings = request.app.state.settings
     pool: Pool = request.app.state.pool
-
-    with closing(Message({"operation": operation, "tenant": request.state.tenant, **head}, body)) as message:
-        await pool.ready.wait()
-        try:
-            async with asyncio.timeout(None) as deadline:
-                with _watching(request, deadline, settings.limits.run_seconds):
-                    reply = await pool.run(message)
-        except TimeoutError as error:
-            detail = f"The request was stopped at the limit `run_seconds` of {settings.limits.run_seconds:g}."
-            raise Problem("timed_out", f"{detail} Try fewer rows or a simpler model.", limit="run_seconds") from error
+    try:
+        async with asyncio.timeout(None) as deadline:
+            with _watching(request, deadline, settings.limits.run_seconds):
+                reply = await pool.run(Message({"operation": operation, "tenant": request.state.tenant, **head}, body))
+    except TimeoutError as error:
+        detail = f"The request was stopped at the limit `run_seconds` of {settings.limits.run_seconds:g}."
+        raise Problem("timed_out", f"{detail} Try fewer rows or a simpler model.", limit="run_seconds") from error
+    finally:
+        if not isinstance(body, bytes):  # closing a large file frees its pages, which takes a while
+            await asyncio.to_thread(body.close)
     status, kind, headers = 200, JSON, {}
     if "problem" in reply.head:
         status, kind = reply.head["problem"], MEDIA_TYPE
     elif reply.head["id"]:
-        status, headers["Location"] = 201, f"{request.url.path}/{reply.head['id']}"
+        status, headers["Location"] = 201, f"{request.scope['path']}/{reply.head['id']}"
     if isinstance(reply.body, bytes):
         return Response(reply.body, status, headers, kind)
     headers["Content-Length"] = str(os.fstat(reply.body.fileno()).st_size)

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from tildefit.errors import Problem, invalid_request, quote
+from tildefit.errors import Problem, internal_error, invalid_request, quote
 from tildefit_schemas.problems import ProblemDocument
 
 MEDIA_TYPE = "application/problem+json"
@@ -42,7 +42,7 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def not_routed(request: Request, error: HTTPException) -> Response:
-        path = quote(request.url.path)
+        path = quote(request.scope["path"])
         problem = {
             404: Problem("not_found", f"There is no route {path}. /docs lists the routes."),
             405: Problem("method_not_allowed", f"{path} does not take {request.method}. /docs lists the routes."),
@@ -53,5 +53,4 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def failed(request: Request, error: Exception) -> Response:
-        detail = "The service failed on this request. The fault is its own, and is logged."
-        return problem_response(Problem("internal_error", detail))
+        return problem_response(internal_error())

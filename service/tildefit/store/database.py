@@ -6,6 +6,9 @@ from typing import Any
 import sqlalchemy as sql
 from alembic import command
 from alembic.config import Config
+from alembic.util import CommandError
+
+from tildefit.errors import Problem
 
 METADATA = sql.MetaData()
 
@@ -20,8 +23,8 @@ DATASETS = sql.Table(
 )
 
 
-def connect(path: Path) -> sql.Engine:
-    url = sql.URL.create("sqlite", database=str(path))
+def connect(data_dir: Path) -> sql.Engine:
+    url = sql.URL.create("sqlite", database=str(data_dir / "tildefit.sqlite"))
     engine = sql.create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
 
     @sql.event.listens_for(engine, "connect")
@@ -33,10 +36,20 @@ def connect(path: Path) -> sql.Engine:
     return engine
 
 
-def migrate(engine: sql.Engine) -> None:
-    config = Config()
+def prepare(data_dir: Path) -> None:
+    """Makes the data folder, and brings its database up to date."""
+    config, engine = Config(), connect(data_dir)
     config.set_main_option("script_location", "tildefit.store:migrations")
-    with engine.begin() as connection:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # Python's driver would leave DDL outside the transaction
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # Python's driver would leave DDL outside the transaction
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+    except CommandError as error:
+        raise Problem("conflict", f"{data_dir} was written by a later release of Tildefit. Upgrade.") from error
+    except (OSError, sql.exc.DBAPIError) as error:
+        cause = getattr(error, "orig", error)
+        raise Problem("conflict", f"{data_dir} cannot be the data folder ({cause}). Set --data-dir.") from error
+    finally:
+        engine.dispose()

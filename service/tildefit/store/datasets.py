@@ -2,31 +2,33 @@
 
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import orjson
 import sqlalchemy as sql
 
 from tildefit.errors import Problem, quote
-from tildefit.store.database import DATASETS, connect, migrate
+from tildefit.store.database import DATASETS, connect
 from tildefit_schemas.data import Dataset
-from tildefit_schemas.service import Page
+from tildefit_schemas.service import PageQuery
 
 
 class Datasets:
     def __init__(self, data_dir: Path) -> None:
         self.folder = data_dir / "datasets"
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        self.engine = connect(data_dir / "tildefit.sqlite")
+        self.engine = connect(data_dir)
 
-    def prepare(self, longest_write: float) -> None:
-        """Migrates the database, and removes the files of writes and deletions that were cut off."""
-        migrate(self.engine)
+    def sweep(self, longest_write: float) -> None:
+        """Removes the files of writes and deletions that were cut off."""
+        abandoned_before = time.time() - longest_write
         with self.engine.connect() as connection:
             known = set(connection.scalars(sql.select(DATASETS.c.id)))
         for path in self.folder.glob("ds_*"):
-            if path.name not in known and path.stat().st_mtime < time.time() - longest_write:
-                path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                if path.name not in known and path.stat().st_mtime < abandoned_before:
+                    path.unlink()
 
     def new_path(self) -> Path:
         """Its name is the id. Ids sort by time."""
@@ -50,18 +52,22 @@ class Datasets:
         self.describe(tenant, dataset_id)
         return self.folder / dataset_id
 
-    def page(self, tenant: str, cursor: str | None, limit: int) -> Page[Dataset]:
-        query = sql.select(DATASETS.c.description).where(DATASETS.c.tenant == tenant, DATASETS.c.id > (cursor or ""))
+    def page(self, tenant: str, query: PageQuery) -> bytes:
+        """A Page of Datasets, as JSON. Parsing the descriptions would hold up the event loop."""
+        after = sql.select(DATASETS).where(DATASETS.c.tenant == tenant, DATASETS.c.id > query.cursor)
         with self.engine.connect() as connection:
-            found = connection.scalars(query.order_by(DATASETS.c.id).limit(limit + 1)).all()
-        items = [Dataset.model_validate_json(description) for description in found[:limit]]
-        return Page[Dataset](items=items, next_cursor=items[-1].id if len(found) > limit else None)
+            found = connection.execute(after.order_by(DATASETS.c.id).limit(query.limit + 1)).all()
+        shown = found[: query.limit]
+        items = [orjson.Fragment(row.description) for row in shown]
+        return orjson.dumps({"items": items, "next_cursor": shown[-1].id if len(found) > len(shown) else None})
 
     def delete(self, tenant: str, dataset_id: str) -> None:
         with self.engine.begin() as connection:
             if not connection.execute(DATASETS.delete().where(_is(tenant, dataset_id))).rowcount:
                 raise not_found(dataset_id)
         (self.folder / dataset_id).unlink(missing_ok=True)
+        with self.engine.connect() as connection:  # the description quotes cells, and the log still has it
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _is(tenant: str, dataset_id: str) -> sql.ColumnElement[bool]:

@@ -9,10 +9,11 @@ from tildefit.analyses import RUNNERS
 from tildefit.analyses.summary import summarise
 from tildefit.data.files import table_of_file
 from tildefit.design.source import Source
-from tildefit.errors import Problem
+from tildefit.errors import Problem, require_within
 from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
 from tildefit.models.sample import take_sample
+from tildefit.settings import limits
 from tildefit.store.bundle import writing_bundle
 from tildefit.store.tables import write_source
 from tildefit.worker.messages import Message
@@ -41,20 +42,27 @@ def _analyse(fitted: Fit, name: str, options: Schema, caller: Caller) -> Schema:
 
 
 def store_dataset(message: Message, caller: Caller) -> Schema:
-    if file_format := message.head.get("format"):
-        options = parse_request(FileOptions, message.head["options"])
-        table = table_of_file(_open(message), file_format, options.read)
-        source = Source(table).prepared(options.factors, options.derive)
-    else:
-        source = caller.source_of(parse_request(Data, message.content()))
+    source = _uploaded(message, caller)
     if not source.raw.rows or not source.raw.loaders:
         raise Problem("invalid_data", "The data has no rows.")
+    cells = source.raw.rows * (len(source.raw.loaders) + len(source.derivations))
+    require_within(limits(), "table_cells", cells, "The number of cells in the table")
     path = caller.datasets.new_path()
     with writing_bundle(path) as writer:
         columns = write_source(writer, source)
     dataset = Dataset(id=path.name, created_at=datetime.now(UTC), rows=source.raw.rows, columns=columns)
     caller.datasets.add(caller.tenant, dataset)
     return dataset
+
+
+def _uploaded(message: Message, caller: Caller) -> Source:
+    file_format, written_options = message.head["format"], message.head["options"]
+    if file_format == "json":
+        if written_options:
+            raise Problem("invalid_request", "In JSON, `read`, `factors` and `derive` go in the body, not `options`.")
+        return caller.source_of(parse_request(Data, message.content()))
+    options = parse_request(FileOptions, (written_options or "{}").encode(), "`options`")
+    return Source(table_of_file(_open(message), file_format, options.read)).prepared(options.factors, options.derive)
 
 
 def _open(message: Message) -> pa.NativeFile:

@@ -9,8 +9,10 @@ import asyncio
 import logging
 import multiprocessing
 import os
+import signal
 import socket
 from contextlib import suppress
+from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
 
 from tildefit.errors import Problem
@@ -19,11 +21,14 @@ from tildefit.worker.messages import Inbox, Message
 
 _log = logging.getLogger("tildefit")
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tildefit.worker.warm"])
+# A new process imports the main script again, so that is loaded ahead too.
+_FORKS.set_forkserver_preload(["tildefit.cli", "tildefit.worker.warm"])
 _ENVIRONMENT = {
     # glibc would hand each freed array back to the system, and the next would fault its pages in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    # A user's `statistics.py` in the working folder must not stand in for a library.
+    "PYTHONSAFEPATH": "1",
 }
 
 
@@ -75,6 +80,7 @@ class Pool:
     def start(self) -> None:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
+        forkserver.ensure_running()
         for _ in range(self.settings.workers):
             self._replace(None)
 
@@ -83,6 +89,8 @@ class Pool:
             task.cancel()
         for worker in self._workers:
             worker.kill()
+        # While it compiles, the fork server would not notice that the service has gone.
+        os.kill(forkserver._forkserver._forkserver_pid, signal.SIGKILL)  # type: ignore[attr-defined]
 
     async def run(self, request: Message) -> Message:
         """Cancelling this kills the worker that has the request."""
@@ -91,11 +99,12 @@ class Pool:
             reply = None
             try:
                 reply = await worker.ask(request)
-            except BrokenPipeError:  # it died while it was idle
+            except ConnectionError:  # it died while it was idle
                 continue
             finally:
                 self._idle.put_nowait(worker) if reply else self._replace(worker)
             if not reply:
+                _log.error("A worker died on a request")
                 raise Problem("internal_error", "The worker died on this request, most likely for lack of memory.")
             return reply
 

@@ -1,15 +1,18 @@
 """The life of a worker process."""
 
 import logging
+import os
+import select
 import signal
 import socket
 import tempfile
+import threading
 import traceback
 from contextlib import closing, suppress
 
 import numpy as np
 
-from tildefit.errors import Problem
+from tildefit.errors import Problem, internal_error
 from tildefit.settings import Settings
 from tildefit.store.datasets import Datasets
 from tildefit.worker.messages import LARGEST_INLINE_BODY, Inbox, Message
@@ -21,7 +24,9 @@ _log = logging.getLogger("tildefit")
 
 def work(channel: socket.socket, settings: Settings) -> None:
     """Answers requests until the service closes the channel."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which lets requests finish
+    for sent_to_the_group in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which lets requests finish
+        signal.signal(sent_to_the_group, signal.SIG_IGN)
+    threading.Thread(target=_exit_on_hang_up, args=(channel,), daemon=True).start()
     datasets, inbox = Datasets(settings.data_dir), Inbox()
     with suppress(EOFError, ConnectionError):
         _send(channel, Message())
@@ -37,6 +42,14 @@ def work(channel: socket.socket, settings: Settings) -> None:
                     file.write(body)
                     _send(channel, Message(head, file))
             del request, body
+
+
+def _exit_on_hang_up(channel: socket.socket) -> None:
+    """If the service is killed, nothing else would stop a fit that is under way."""
+    watch = select.poll()
+    watch.register(channel, select.POLLHUP)
+    watch.poll()
+    os._exit(0)
 
 
 def _send(channel: socket.socket, message: Message) -> None:
@@ -57,6 +70,6 @@ def _answer(request: Message, datasets: Datasets) -> tuple[dict[str, object], by
     except Exception as error:
         # An exception's own message may quote the caller's data, so only its type and place are logged.
         _log.error("%s in a worker\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-        problem = Problem("internal_error", "The service failed on this request. The fault is its own, and is logged.")
+        problem = internal_error()
     document = problem.document()
     return {"problem": document.status}, document.model_dump_json().encode()

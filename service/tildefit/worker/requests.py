@@ -1,5 +1,6 @@
 """From the bytes of a request to its schema and its table."""
 
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -20,12 +21,12 @@ from tildefit_schemas.data import Data, ReadOptions
 Request = TypeVar("Request", bound=Schema)
 
 
-def parse_request(schema: type[Request], body: bytes | str) -> Request:
+def parse_request(schema: type[Request], body: bytes, name: str = "The body") -> Request:
     try:
-        return schema.model_validate(orjson.loads(body))
+        return schema.model_validate(orjson.loads(body.removeprefix(BOM_UTF8)))
     except orjson.JSONDecodeError as error:
         mend = " JSON has no NaN or Infinity: send null." if error.doc[error.pos :][:3] in ("NaN", "Inf", "-In") else ""
-        raise Problem("malformed_body", f"The body is not JSON: {error}.{mend}") from error
+        raise Problem("malformed_body", f"{name} is not JSON: {error}.{mend}") from error
     except ValidationError as error:
         raise invalid_request(error.errors(include_url=False, include_input=False), schema) from error
 
