@@ -7,3 +7,19 @@ from serving import running
 def service(tmp_path_factory):
     with running(tmp_path_factory.mktemp("data")) as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def guarded(tmp_path_factory):
+    """A service with keys, one worker and low limits. Requests are the tenant ann's unless they say otherwise."""
+    with running(
+        tmp_path_factory.mktemp("data"),
+        api_keys="ann:key-a, ann:key-a2, bob:key:b",
+        workers=1,
+        limits__body_bytes=300_000,
+        limits__upload_bytes=600_000,
+        limits__table_cells=10_000,
+        limits__run_seconds=4,
+    ) as service:
+        service.headers["Authorization"] = "Bearer key-a"
+        yield service

@@ -3,16 +3,22 @@
 import os
 import socket
 import subprocess
-import sys
+import sysconfig
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import orjson
+import psutil
+
+SERVE = [Path(sysconfig.get_path("scripts"), "tildefit"), "serve"]
+SMALL_FIT = {"data": {"columns": {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}}, "model": {"formula": "y ~ x"}}
 
 
 class Service(httpx.Client):
     process: subprocess.Popen
+    data_dir: Path
 
     def send_json(self, path, body):
         content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -29,8 +35,35 @@ class Service(httpx.Client):
     def refusal(self, data, formula, analyses=None, **model):
         reply = self.send_json("/v1/fit", fit_request(data, formula, analyses, **model))
         assert reply.is_client_error, reply.text[:500]
-        assert reply.headers["content-type"] == "application/problem+json"
-        return reply.json()
+        return problem(reply, reply.status_code)
+
+    def connect(self):
+        """A bare connection, for what a polite client would not do."""
+        return socket.create_connection((self.base_url.host, self.base_url.port), timeout=60)
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        """They are the children of the fork server."""
+        return [worker for child in psutil.Process(self.process.pid).children() for worker in child.children()]
+
+
+def problem(reply, status, code=None):
+    """The reply's problem document, once it is seen to be one."""
+    assert reply.status_code == status, reply.text[:500]
+    assert reply.headers["content-type"] == "application/problem+json"
+    document = reply.json()
+    assert document.keys() >= {"type", "title", "status", "code", "detail"}
+    assert document["status"] == status
+    assert code in (None, document["code"]), document
+    return document
+
+
+def assert_fits(service):
+    """The service is in working order: the least squares line through these points is y = 1.1 x."""
+    coefficients = service.ask("/v1/fit", SMALL_FIT)["coefficients"]
+    assert [round(row["estimate"], 9) for row in coefficients] == [0, 1.1]
 
 
 def as_data(data):
@@ -52,30 +85,45 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@contextmanager
-def running(data_dir, **variables):
+def environment(data_dir, **variables):
     """`variables` are settings, such as `workers=1` or `limits__run_seconds=2`."""
-    port = free_port()
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TILDEFIT_")}
     settings = {f"TILDEFIT_{name.upper()}": str(value) for name, value in {"data_dir": data_dir, **variables}.items()}
-    command = [sys.executable, "-m", "tildefit", "serve", "--port", str(port)]
+    return inherited | settings
+
+
+@contextmanager
+def running(data_dir, until="/readyz", cwd=None, **variables):
+    port = free_port()
     with (
-        subprocess.Popen(command, env=inherited | settings) as process,
+        subprocess.Popen([*SERVE, "--port", str(port)], env=environment(data_dir, **variables), cwd=cwd) as process,
         Service(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as service,
     ):
         try:
-            service.process = process
-            _wait_until_ready(service)
+            service.process, service.data_dir = process, data_dir
+            wait_until(lambda: _answers(service, until), patience=300)
             yield service
         finally:
             process.terminate()
 
 
-def _wait_until_ready(service):
-    deadline = time.monotonic() + 300
-    while service.process.poll() is None and time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            if service.get("/readyz").is_success:
-                return
-        time.sleep(0.05)
-    raise RuntimeError("the service did not start")
+def _answers(service, path):
+    assert service.process.poll() is None, "the service did not start"
+    with suppress(httpx.TransportError):
+        return service.get(path).is_success
+
+
+def wait_until(condition, patience=30):
+    """`patience` only keeps a failing test from hanging."""
+    give_up = time.monotonic() + patience
+    while not (outcome := condition()):
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.02)
+    return outcome
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,70 @@
+import pytest
+
+from serving import SMALL_FIT, problem
+
+BOB = {"Authorization": "Bearer key:b"}
+
+
+def send_without_key(service, method, path):
+    request = service.build_request(method, path)
+    del request.headers["Authorization"]
+    return service.send(request)
+
+
+def test_every_route_but_the_probes_needs_a_key(guarded):
+    paths = send_without_key(guarded, "GET", "/openapi.json").json()["paths"]
+    for path in ("/healthz", "/readyz"):
+        assert send_without_key(guarded, "GET", path).status_code == 200
+        del paths[path]
+    assert "/v1/fit" in paths
+    for path, methods in paths.items():
+        for method in methods:
+            reply = send_without_key(guarded, method, path)
+            problem(reply, 401, "unauthorized")
+            assert reply.headers["www-authenticate"] == "Bearer"
+
+
+@pytest.mark.parametrize("header", [b"Bearer", b"Bearer key-", b"Bearer ann", b"Basic key-a", b"key-a", b"Bearer \xff"])
+def test_a_wrong_key_is_refused(guarded, header):
+    problem(guarded.get("/v1/limits", headers={"Authorization": header}), 401, "unauthorized")
+
+
+def test_a_tenant_sees_only_its_own_datasets(guarded):
+    stored = guarded.ask("/v1/datasets", SMALL_FIT["data"])
+    path, data = f"/v1/datasets/{stored['id']}", {"dataset": stored["id"]}
+    for reply in (
+        guarded.get(path, headers=BOB),
+        guarded.delete(path, headers=BOB),
+        guarded.post("/v1/datasets", json=data, headers=BOB),
+        guarded.post("/v1/fit", json=SMALL_FIT | {"data": data}, headers=BOB),
+        guarded.post("/v1/fit", json=SMALL_FIT | {"analyses": {"predictions": {"data": data}}}, headers=BOB),
+    ):
+        problem(reply, 404, "not_found")
+    assert guarded.get("/v1/datasets", headers=BOB).json() == {"items": [], "next_cursor": None}
+    assert guarded.get(path, headers={"Authorization": "bearer key-a2"}).json() == stored
+
+
+@pytest.mark.parametrize("host", ["stats.example", "["])
+def test_with_keys_the_host_does_not_matter(guarded, host):
+    assert guarded.post("/v1/datasets", json=SMALL_FIT["data"], headers={"Host": host}).status_code == 201
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "site.example"},
+        {"Host": "localhost.site.example", "Origin": "http://localhost.site.example"},
+        {"Host": "["},
+        {"Origin": "https://site.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_without_keys_another_site_is_refused(service, headers):
+    problem(service.post("/v1/fit", json=SMALL_FIT, headers=headers), 403, "forbidden")
+
+
+@pytest.mark.parametrize("host", ["localhost:8000", "127.0.0.1", "[::1]:8000"])
+def test_without_keys_our_own_page_is_answered(service, host):
+    reply = service.post("/v1/fit", json=SMALL_FIT, headers={"Host": host, "Origin": f"http://{host}"})
+    assert reply.status_code == 200
