@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint openapi
+.PHONY: serve test lint openapi memory
 
 serve: .venv/installed
 	$(BIN)/tildefit serve $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/installed
 openapi: .venv/installed
 	$(BIN)/tildefit openapi > .venv/openapi.json
 	mv .venv/openapi.json openapi/openapi.json
+
+memory: .venv/installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/memory.py
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
