@@ -1,6 +1,8 @@
 """Maximum likelihood for linear and generalized linear models."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from scipy import optimize
@@ -9,7 +11,7 @@ from tildefit.design.plan import Frame
 from tildefit.errors import Problem
 from tildefit.models.basis import find_basis
 from tildefit.models.families import Family, NegativeBinomial, Poisson
-from tildefit.models.newton import Ascent, Likelihood, Point
+from tildefit.models.newton import Ascent, Likelihood
 from tildefit.models.outcome import Outcome
 from tildefit.models.separation import edges, separated_rows
 from tildefit.numerics import Floats, Ints, Mask, blocks
@@ -39,18 +41,43 @@ class Solution:
 
 def solve_glm(frame: Frame, outcome: Outcome, family: Family, start: Floats | None = None) -> Solution:
     """`start` is a linear predictor near the answer. A negative binomial's theta stays as it is."""
-    basis = find_basis(frame.design, outcome.weights)
-    likelihood = Likelihood(basis, frame.offset, outcome, family)
-    ascent = Ascent(likelihood, _first_point(likelihood, start))
+    likelihood = Likelihood(find_basis(frame.design, outcome.weights), frame.offset, outcome, family)
+    peaks, problem = [], None
+    for ascent in _ascents(likelihood, start):
+        try:
+            peaks.append(_peak(frame, ascent))
+        except Problem as failure:
+            problem = problem or failure
+        if likelihood.has_one_peak:
+            break
+    if peaks:
+        return min(peaks, key=lambda peak: peak.deviance)
+    if family.is_linear and not problem:
+        raise Problem("invalid_data", "The response has values too large to square. Rescale it.")
+    raise problem or _no_maximum(family)
+
+
+def _ascents(likelihood: Likelihood, linear: Floats | None) -> Iterator[Ascent]:
+    """One from each start at which every mean is within bounds."""
+    basis, starts = likelihood.basis, likelihood.starts()
+    if linear is not None and np.isfinite(linear).all():
+        linear = linear if likelihood.offset is None else linear - likelihood.offset
+        starts = chain([basis.solve(basis.design.transposed_times(likelihood.outcome.weighted(linear)))], starts)
+    for start in starts:
+        if (ascent := Ascent(likelihood, likelihood.at(start))).point.is_usable:
+            yield ascent
+
+
+def _peak(frame: Frame, ascent: Ascent) -> Solution:
     for _ in range(_CHECKS):
         ascent.climb(_STEPS_BETWEEN_CHECKS)
         if ascent.converged:
-            return _solution(likelihood, ascent)
+            return _solution(frame, ascent)
         if (separated := _separated(frame, ascent)).any():
-            return _without_separated(frame, likelihood, separated, ascent)
+            return _without_separated(frame, ascent, separated)
         if ascent.stuck:
             break
-    raise _no_maximum(family)
+    raise _no_maximum(ascent.likelihood.family)
 
 
 def solve_with_theta(frame: Frame, outcome: Outcome, family: Family, start: Floats | None = None) -> Solution:
@@ -88,27 +115,16 @@ def _best_theta(family: NegativeBinomial, outcome: Outcome, linear: Floats, gues
     return float(np.exp(optimize.brentq(slope, near, far, xtol=1e-10))) if side else guess
 
 
-def _first_point(likelihood: Likelihood, linear: Floats | None) -> Point:
-    basis, outcome = likelihood.basis, likelihood.outcome
-    starts = likelihood.starts()
-    if linear is not None and np.isfinite(linear).all():
-        linear = linear if likelihood.offset is None else linear - likelihood.offset
-        point = likelihood.at(basis.solve(basis.design.transposed_times(outcome.weighted(linear))))
-        if np.isfinite(point.deviance) and np.isfinite(point.hessian).all():
-            return point
-    for start in starts:
-        if np.isfinite((point := likelihood.at(start)).deviance) and np.isfinite(point.hessian).all():
-            return point
-    if likelihood.family.is_linear:
-        raise Problem("invalid_data", "The response has values too large to square. Rescale it.")
-    raise _no_maximum(likelihood.family)
-
-
-def _solution(likelihood: Likelihood, ascent: Ascent) -> Solution:
-    basis, family, point, root = likelihood.basis, likelihood.family, ascent.point, likelihood.basis.root
+def _solution(frame: Frame, ascent: Ascent) -> Solution:
+    likelihood, point = ascent.likelihood, ascent.point
+    basis, family, root = likelihood.basis, likelihood.family, likelihood.basis.root
     if not family.is_linear:
         weights = likelihood.information(point.linear)
         weighted = find_basis(basis.design, weights, point.hessian if family.is_canonical else None)
+        # Once the pull of separated rows is lost in the others' rounding errors, an ascent seems to have ended.
+        is_frail = weighted.rank < basis.rank or weighted.mix is not None
+        if is_frail and (separated := _separated(frame, ascent)).any():
+            return _without_separated(frame, ascent, separated)
         if weighted.rank < basis.rank:
             raise _no_maximum(family)
         root = weighted.to_model(weighted.root)
@@ -143,8 +159,8 @@ def _separated(frame: Frame, ascent: Ascent) -> Mask:
     return separated_rows(frame.design.select(basis.kept), sides, suspects, [moved, linear])
 
 
-def _without_separated(frame: Frame, likelihood: Likelihood, separated: Mask, ascent: Ascent) -> Solution:
-    basis, outcome, family = likelihood.basis, likelihood.outcome, likelihood.family
+def _without_separated(frame: Frame, ascent: Ascent, separated: Mask) -> Solution:
+    basis, outcome, family = ascent.likelihood.basis, ascent.likelihood.outcome, ascent.likelihood.family
     rest = np.flatnonzero(~separated)
     part = replace(frame, design=frame.design.select(basis.kept)).take(rest)
     inner = solve_glm(part, outcome.take(rest), family, ascent.point.linear[rest])

@@ -1,5 +1,6 @@
 """Newton's method for a generalized linear model. One pass over the rows gives all that a step needs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,10 @@ class Point(NamedTuple):
     deviance: float
     gradient: Floats
     hessian: Floats
+
+    @property
+    def is_usable(self) -> bool:
+        return math.isfinite(self.deviance) and bool(np.isfinite(self.hessian).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,27 +60,49 @@ class Likelihood:
             weights[rows] = self.outcome.weighted(self.family.information(self.family.link.inverse(linear[rows])), rows)
         return weights
 
+    @property
+    def has_one_peak(self) -> bool:
+        """Whether the log-likelihood is known to be concave."""
+        family, link = self.family, self.family.link.name
+        if not self.basis.rank:
+            return True
+        if link == "log":
+            return family.name not in ("gaussian", "inverse_gaussian")
+        return family.is_canonical or (link in ("probit", "cloglog") and family.measures == "shares")
+
     def starts(self) -> Iterator[Floats]:
-        """Least squares on the linearised response, halfway to its average; failing that, on the average."""
-        outcome, link, design = self.outcome, self.family.link, self.basis.design
+        """Least squares on the response, linearised halfway to its average; on the average; and as R starts."""
+        outcome, basis = self.outcome, self.basis
+        if self.family.is_linear:
+            y = outcome.y if self.offset is None else outcome.y - self.offset
+            yield basis.solve(basis.design.transposed_times(outcome.weighted(y)))
+        for share in (0.5, 0.0):
+            yield basis.solve(basis.design.transposed_times(outcome.weighted(self._working(share))))
+        weights = np.empty(len(outcome))
+        working = self._working(0.999, weights)
+        if (root := inverse_root(basis.design.gram(weights))) is not None:
+            yield root @ (basis.design.transposed_times(weights * working) @ root)
+
+    def _working(self, share: float, weights: Floats | None = None) -> Floats:
+        """The working response at a blend of each response with their average. Fills `weights`, if given."""
+        outcome, link = self.outcome, self.family.link
         low, high = 0.0 if link.name != "identity" else self.family.bounds[0], self.family.bounds[1]
         high = 1.0 if link.is_probability else high
         centre = outcome.average
-        if not low < centre < high and not (centre < 0 and link.name == "inverse"):
+        if centre < 0 and link.name == "inverse":
+            low, high = -np.inf, 0.0
+        elif not low < centre < high:
             centre = 0.5 if high == 1 else float(np.abs(outcome.y).mean()) or 0.5
-        low, high = (-np.inf, 0.0) if centre < 0 and link.name == "inverse" else (low, high)
-        if self.family.is_linear:
-            y = outcome.y if self.offset is None else outcome.y - self.offset
-            yield self.basis.solve(design.transposed_times(outcome.weighted(y)))
-        for share in (0.5, 0.0):
-            working = np.empty(len(outcome))
-            for rows in blocks(len(outcome)):
-                y = outcome.y[rows].clip(low, high)
-                mean = link.inverse(link.of(share * y + (1 - share) * centre))
-                working[rows] = mean.linear + 2 * share * (y - mean.value) / mean.slope
-            if self.offset is not None:
-                working -= self.offset
-            yield self.basis.solve(design.transposed_times(outcome.weighted(working)))
+        working = np.empty(len(outcome))
+        for rows in blocks(len(outcome)):
+            y = outcome.y[rows].clip(low, high)
+            mean = link.inverse(link.of(share * y + (1 - share) * centre))
+            working[rows] = mean.linear + (share > 0) * (y - mean.value) / mean.slope
+            if weights is not None:
+                weights[rows] = outcome.weighted(self.family.information(mean), rows)
+        if self.offset is not None:
+            working -= self.offset
+        return working
 
 
 class Ascent:
@@ -88,6 +115,9 @@ class Ascent:
         self._gain = np.inf
         weights = likelihood.outcome.weights
         self._least_weight = 1.0 if weights is None else float(weights.min(initial=1e300))
+        # A log or a logit near zero is known no better than one near 1, so no coefficient counts as smaller.
+        is_pure_number = likelihood.family.link.toward_zero < 0
+        self._floors = likelihood.outcome.total_weight / likelihood.basis.gram.diagonal() if is_pure_number else 0.0
 
     def climb(self, most_steps: int) -> None:
         for _ in range(most_steps):
@@ -100,14 +130,22 @@ class Ascent:
             self._gain, self.steps = gain, self.steps + 1
             for halvings in range(_MOST_HALVINGS):
                 trial = self.likelihood.at(self.point.coefficients + self.direction / 2**halvings)
-                # Near the top, rounding in the deviance is larger than the gain.
-                slack = 1e-7 * self._scale() * len(trial.linear) * (halvings == 0 and gain < self._scale())
-                if trial.deviance < self.point.deviance + slack and np.isfinite(trial.hessian).all():
+                if trial.is_usable and (trial.deviance < self.point.deviance or self._levels_off(trial, gain)):
                     self.point = trial
                     break
             else:
                 self.stuck = True
                 return
+
+    def _levels_off(self, trial: Point, gain: float) -> bool:
+        """Near the top, rounding in the deviance is larger than the gain, but the slope keeps its digits."""
+        near = self._scale() + 1e14 * self._noise()
+        is_level = abs(self.direction @ trial.gradient) < 0.9 * gain
+        return bool(is_level and gain < near and trial.deviance < self.point.deviance + near)
+
+    def _noise(self) -> float:
+        """The gain that rounding in the linear predictor makes."""
+        return 1e-29 * ((np.square(self.point.coefficients) + self._floors) @ np.abs(self.point.hessian.diagonal()))
 
     def _scale(self) -> float:
         """The dispersion, roughly. A gain of this size is a step of one standard error."""
@@ -127,8 +165,7 @@ class Ascent:
         return np.full(len(hessian), np.nan) if root is None else root @ (point.gradient @ root)
 
     def _is_negligible(self, gain: float) -> bool:
-        point, likelihood = self.point, self.likelihood
-        noise = 1e-29 * (np.square(point.coefficients) @ np.abs(point.hessian.diagonal()))
+        point, likelihood, noise = self.point, self.likelihood, self._noise()
         stalled = self._gain / 2 < gain < 1e-8 * self._scale() + 1e4 * noise
         if not (gain <= 1e-16 * max(len(point.linear), 10) * self._scale() + noise or stalled):
             return False

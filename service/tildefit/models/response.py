@@ -76,7 +76,8 @@ class ResponseReader:
         if kind == "frequency":
             return replace(outcome, repeats=weights), event
         if kind == "sampling":  # their scale means nothing
-            weights = weights / weights.mean()
+            weights = weights / weights.max()
+            weights /= weights.mean()
         return replace(outcome, precision=weights if outcome.trials is None else weights * outcome.trials), event
 
     def _checked(self, y: Floats) -> Floats:
