@@ -7,7 +7,7 @@ from scipy import special
 
 from tildefit.design.evaluation import Evaluator
 from tildefit.errors import Problem, quote
-from tildefit.formula.syntax import Binary, Call, Name, Node, unbracketed
+from tildefit.formula.syntax import Binary, Brackets, Call, Name, Node, Unary, unbracketed
 from tildefit.models.fit import Fit
 from tildefit.numerics import Floats
 
@@ -19,9 +19,24 @@ def _exponential(base: float) -> Step:
     return lambda z: (base**z, np.log(base) * base**z)
 
 
-def _root(power: float) -> Step:
-    # A limit may pass below zero, where the response cannot.
-    return lambda z: (np.maximum(z, 0) ** (1 / power), np.maximum(z, 0) ** (1 / power - 1) / power)
+def _root(power: float, side: float = 1.0, factor: float = 1.0) -> Step:
+    """Undoes factor × y^power, where every y has the sign `side`."""
+    unit = factor * side**power
+
+    def step(z: Floats) -> tuple[Floats, Floats]:
+        size = np.maximum(z / unit, 0)  # a limit may pass zero, where the response cannot
+        return side * size ** (1 / power), side * size ** (1 / power - 1) / (power * unit)
+
+    return step
+
+
+def _odd_root(power: float) -> Step:
+    return lambda z: (np.sign(z) * np.abs(z) ** (1 / power), np.abs(z) ** (1 / power - 1) / power)
+
+
+def _share_of(total: float) -> Step:
+    """Undoes the odds y / (total - y)."""
+    return lambda z: (total * z / (1 + z), total / (1 + z) ** 2)
 
 
 def _line(intercept: float, slope: float) -> Step:
@@ -29,24 +44,26 @@ def _line(intercept: float, slope: float) -> Step:
 
 
 _INVERSES: dict[str, Step] = {
-    "I": _line(0, 1),
+    **dict.fromkeys(["I", "as.numeric"], _line(0, 1)),
     "log": _exponential(np.e),
     "log2": _exponential(2.0),
     "log10": _exponential(10.0),
     "log1p": lambda z: (np.expm1(z), np.exp(z)),
     "exp": lambda z: (np.log(z), 1 / z),
     "sqrt": _root(0.5),
-    "asin": lambda z: (np.sin(z.clip(-np.pi / 2, np.pi / 2)), np.cos(z)),
+    "asin": lambda z: (np.sin(z.clip(-np.pi / 2, np.pi / 2)), np.cos(z.clip(-np.pi / 2, np.pi / 2))),
     "asinh": lambda z: (np.sinh(z), np.cosh(z)),
     "atanh": lambda z: (np.tanh(z), np.cosh(z) ** -2),
     "qlogis": lambda z: (special.expit(z), special.expit(z) * special.expit(-z)),
+    "qnorm": lambda z: (special.ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)),
 }
 
 
 def back_transform(fit: Fit) -> Step:
     steps, node = [], fit.plan.formula.response
+    evaluator = Evaluator(fit.sample.table.take(fit.sample.positions), dict(fit.plan.memory))
     while not isinstance(node := unbracketed(node), Name):
-        step, node = _peel(fit, node)
+        step, node = _peel(evaluator, node)
         steps.append(step)
 
     def undo(values: Floats) -> tuple[Floats, Floats | float]:
@@ -59,27 +76,43 @@ def back_transform(fit: Fit) -> Step:
     return undo
 
 
-def _peel(fit: Fit, node: Node) -> tuple[Step, Node]:
-    evaluator = Evaluator(fit.sample.table, dict(fit.plan.memory))
+def _peel(evaluator: Evaluator, node: Node) -> tuple[Step, Node]:
+    """The inverse of the outermost operation, and what that operation was applied to."""
     match node:
-        case Call(function="scale", arguments=((_, inner), *_)):
-            return _line(*fit.plan.memory[node.text]), inner
-        case Call(function="log", arguments=((None, inner), (_, base))) if b := evaluator.constant(base):
+        case Call(function="scale", arguments=((None | "x", inner), *_)):
+            return _line(*evaluator.memory[node.text]), inner
+        case Call(function="log", arguments=((None | "x", inner), (_, base))) if b := evaluator.constant(base):
             return _exponential(b), inner
         case Call(function=name, arguments=((_, inner),)) if name in _INVERSES:
             return _INVERSES[name], inner
-        case Binary(operator=sign, left=inner, right=other) if c := evaluator.constant(other):
-            lines = {"+": (-c, 1.0), "-": (c, 1.0), "*": (0.0, 1 / c), "/": (0.0, c)}
-            if sign in lines or sign == "^":
-                return _line(*lines[sign]) if sign in lines else _root(c), inner
-        case Binary(operator=sign, left=other, right=inner) if c := evaluator.constant(other):
-            lines = {"+": (-c, 1.0), "-": (c, -1.0), "*": (0.0, 1 / c)}
-            if sign in lines:
-                return _line(*lines[sign]), inner
-            if sign == "/":
-                return lambda z: (c / np.maximum(z * np.sign(c), 0) * np.sign(c), -c / z**2), inner
+        case Unary(operator="-", operand=inner):
+            return _line(0, -1), inner
+        case Binary(operator="/", left=inner, right=Brackets(inner=Binary(operator="-", left=total, right=again))) if (
+            again.text == inner.text and (c := evaluator.constant(total))
+        ):
+            return _share_of(c), inner
+        case Binary(operator=sign, left=inner, right=other) if (c := evaluator.constant(other)) is not None:
+            if sign in ("+", "-"):
+                return _line(c if sign == "-" else -c, 1), inner
+            if c and sign in ("*", "/"):
+                return _line(0, c if sign == "/" else 1 / c), inner
+            if c and sign == "^":
+                return _odd_root(c) if c > 0 and c % 2 == 1 else _root(c, _side(evaluator, node, inner)), inner
+        case Binary(operator=sign, left=other, right=inner) if (c := evaluator.constant(other)) is not None:
+            if sign in ("+", "-"):
+                return _line(c, -1) if sign == "-" else _line(-c, 1), inner
+            if c and sign in ("*", "/"):
+                return _line(0, 1 / c) if sign == "*" else _root(-1, _side(evaluator, node, inner), c), inner
     raise Problem(
         "invalid_model",
-        f"{quote(node.text)} cannot be undone. `back_transform` undoes logarithms, roots, scale() and "
-        "arithmetic with constants, on one column.",
+        f"{quote(node.text)} cannot be undone. `back_transform` undoes logarithms, roots, qlogis(), scale() "
+        "and arithmetic with constants, on one column.",
     )
+
+
+def _side(evaluator: Evaluator, node: Node, inner: Node) -> float:
+    """The sign of `inner` in the fitted rows. Where it has both, a square or a reciprocal has no one inverse."""
+    low, high, _ = evaluator.numbers(inner).extent
+    if low < 0 < high:
+        raise Problem("invalid_model", f"{quote(node.text)} cannot be undone, since {quote(inner.text)} changes sign.")
+    return -1.0 if low < 0 else 1.0
