@@ -166,21 +166,18 @@ def relabel(
 def text_column(codes: Ints, cells: Sequence[str | None], per_row: bool = True) -> Categories:
     """Trims the distinct cells, and sorts them alphabetically, ignoring case."""
     labels = [cell and cell.strip() for cell in cells]
-    order = sorted(set(filter(None, labels)), key=lambda label: (label.lower(), label.swapcase()))
+    order = sorted(set(filter(None, labels)), key=lambda label: (label.lower(), label))
     return relabel(codes, labels, order, "text", per_row)
 
 
 def as_categories(column: Column) -> Categories:
-    """Text that all reads as numbers is treated as they would be: in their order, with `NA` missing."""
+    """As R's `factor`. In text that all reads as numbers, `NA` is missing, as it is among numbers."""
     if isinstance(column, Numbers) or column.type == "factor":
         return column.categories()
-    values = {}
-    for level in column.levels:
-        if (value := spelling.read_number(level)) is None:
-            return column
-        if value == value:
-            values[level] = value
-    return relabel(column.codes, column.levels, sorted(values, key=values.__getitem__), per_row=column.per_row)
+    if any(spelling.read_number(level) is None for level in column.levels):
+        return column
+    levels = (level for level in column.levels if level not in spelling.MISSING_AMONG_NUMBERS)
+    return relabel(column.codes, column.levels, levels, per_row=column.per_row)
 
 
 def with_dates(text: Categories) -> Column:

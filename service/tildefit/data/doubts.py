@@ -7,7 +7,7 @@ from tildefit.data.spelling import DRESSED_NUMBER, MISSING_AMONG_NUMBERS, read_n
 from tildefit.data.table import Table
 from tildefit.errors import Problem, listing, quote, shorten
 
-# 01/02/2024, 2 Jan 2024 and 12:30.
+# 01/02/2024, 2 Jan 2024 and Jan 2, 2024.
 _OTHER_DATE = re.compile(
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2}, \d{4})"
     r"([ T]\d.*)?"
@@ -32,7 +32,9 @@ def require_plain_factor(table: Table, name: str, text: Categories) -> None:
         if len(numeric) == len(counts):
             raise ambiguous(f"is text that all reads as numbers ({listing(counts)})", "Use as.numeric()")
         dressed = [level for level in counts if DRESSED_NUMBER.fullmatch(level)]
-        if text.among_numbers or (sum(map(counts.__getitem__, numeric)) > half and len(dressed) < len(counts)):
+        # A mark such as "<5" may fill most rows of a column of measurements, yet it is few of the levels.
+        mostly_numeric = sum(map(counts.__getitem__, numeric)) > half or len(numeric) > max(len(counts) / 2, 4)
+        if text.among_numbers or (mostly_numeric and len(dressed) < len(counts)):
             table.as_numbers(name, text)
         if sum(count for level, count in counts.items() if read_seconds(level) is not None) > half:
             table.as_numbers(name, text, "datetime")

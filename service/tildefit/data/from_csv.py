@@ -17,6 +17,11 @@ from tildefit_schemas.data import ReadOptions
 
 def table_of_csv(source: pa.NativeFile, options: ReadOptions) -> Table:
     cells = _split(source, options)
+    _require_closed(source, cells)
+    if cells.num_columns == 1:  # here a blank line is a row whose value is missing
+        source.seek(0)
+        with_blanks = _split(source, options, skip_blank_lines=False)
+        cells = with_blanks if with_blanks.column_names == cells.column_names else cells
     names = cells.column_names
     loaders: list[Callable[[], Column]] = [
         partial(_infer, cells.column(i), options, options.types.get(name.strip()) == "text")
@@ -29,7 +34,22 @@ def table_of_csv(source: pa.NativeFile, options: ReadOptions) -> Table:
     return table.extended({name: partial(table.as_numbers, name, table[name]) for name in numeric})
 
 
-def _split(source: pa.NativeFile, options: ReadOptions) -> pa.Table:
+def _require_closed(source: pa.NativeFile, cells: pa.Table) -> None:
+    """Arrow ends a quotation at the end of the file, so one that was left open swallows every later row."""
+    last = cells.columns[-1][-1].as_py() if cells.num_rows else None
+    if not last or len(last.strip().splitlines()) < 2:
+        return
+    size = min(source.size(), 1000)
+    if not source.read_at(size, source.size() - size).rstrip(b"\0 \r\n").endswith(b'"'):
+        raise Problem(
+            "invalid_data",
+            f"The quotation mark before {quote(last.splitlines()[0])} in row {cells.num_rows} of the CSV is "
+            "never closed. Close it, or take it out.",
+            row=cells.num_rows,
+        )
+
+
+def _split(source: pa.NativeFile, options: ReadOptions, skip_blank_lines: bool = True) -> pa.Table:
     ragged: list[csv.InvalidRow] = []
 
     def note_ragged(row: csv.InvalidRow) -> str:
@@ -42,7 +62,12 @@ def _split(source: pa.NativeFile, options: ReadOptions) -> pa.Table:
         cells = csv.read_csv(
             source,
             csv.ReadOptions(encoding=options.encoding, use_threads=False, block_size=2**24),
-            csv.ParseOptions(delimiter=options.delimiter, newlines_in_values=True, invalid_row_handler=note_ragged),
+            csv.ParseOptions(
+                delimiter=options.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=skip_blank_lines,
+                invalid_row_handler=note_ragged,
+            ),
             csv.ConvertOptions(
                 default_column_type=pa.string(),
                 null_values=["NA"],
