@@ -21,6 +21,13 @@ _NAMED_CONSTANTS: dict[str, float | bool] = {"pi": np.pi, "T": True, "F": False}
 
 _MAY_BE_UNDEFINED = {*maths.ELEMENTWISE, *maths.ARITHMETIC, "log"}
 
+_INSTEAD_OF = {
+    "C": "Choose a factor's coding with the model's `contrasts`.",
+    "s": "For a smooth curve, use ns(x, df = 4).",
+    "reorder": "Give the levels in order, with factor(x, levels = c(…)).",
+    "Error": "Write a stratum as a random term, such as (1 | subject).",
+}
+
 
 class Evaluator:
     """Evaluates expressions on one table. What `memory` lacks is learnt from the table and put there."""
@@ -111,7 +118,7 @@ class Evaluator:
         if name not in FUNCTIONS:
             match = nearest(name, FUNCTIONS)
             mend = f"Did you mean {match}()?" if match else "The docs on formulas list those that there are."
-            raise node.refusal(f"There is no function {quote(name)}. {mend}")
+            raise node.refusal(f"There is no function {quote(name)}. {_INSTEAD_OF.get(name, mend)}")
         if name in CONSTANT_FUNCTIONS and node.text in self.memory:
             return Numbers(np.array(self.memory[node.text]), per_row=False)
         arguments = [self._argument(part) for _, part in node.arguments]

@@ -1,6 +1,7 @@
 """Learns a plan from the rows that a model is fitted to."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,8 @@ def learn_plan(
     offsets = [(node, evaluator.numbers(node)) for node in formula.offsets]
     factors = {node.text: (node, as_categories(evaluator.column(node))) for node in formula.grouping_factors}
     picked, missing = _complete_rows(evaluator, [*others, *terms, *offsets, *factors.values()], weightless)
+    for node in formula.removed:
+        _check_removed(evaluator, node, picked)
 
     chosen, codings, encoded = _choose_contrasts(terms, contrasts), {}, {}
     for node, value in terms:
@@ -83,8 +86,11 @@ def _complete_rows(
         found = {name: int(mask.sum()) for name, mask in causes.items() if mask is not None}
         counts |= found if found and not isinstance(node, Name) else {node.label: int(missing.sum())}
     kept = None if lacking is None or not lacking.any() else ~lacking
-    for node, _ in values:
+    for node, value in values:
         evaluator.require_defined(node, kept)
+        if isinstance(value, Numbers) and 0 < max(-value.extent.low, value.extent.high) < 1e-120:
+            detail = f"{quote(node.label)} has values too small to square. Rescale it."
+            raise Problem("invalid_data", detail, column=shorten(node.label))
     counts = {name: count for name, count in counts.items() if count}
     if kept is not None and not kept.any():
         worst = sorted(counts, key=lambda name: -counts[name])[:3]
@@ -95,6 +101,20 @@ def _complete_rows(
             "A row needs a value for every variable of the model, and a weight above zero.",
         )
     return None if kept is None else np.flatnonzero(kept), counts
+
+
+def _check_removed(evaluator: Evaluator, node: Node, picked: Ints | None) -> None:
+    """A misspelt name after a minus sign would remove nothing. A right one drops no rows, though in R it does."""
+    if not isinstance(node, Name):
+        evaluator.variable(node)
+        return
+    evaluator.table.require(node.name)
+    with suppress(Problem):  # a column that is not used need not be readable
+        if (missing := evaluator.table[node.name].take(picked).missing()) is not None:
+            evaluator.remarks.append(
+                f"{quote(node.name)} is in no term, so the {missing.sum()} rows that lack it were kept. R drops "
+                f"them: for its answer, set `subset` to !is.na({shorten(node.text)})."
+            )
 
 
 def is_factor(value: Value) -> bool:

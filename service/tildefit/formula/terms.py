@@ -13,6 +13,8 @@ Term = tuple[Node, ...]
 """The variables that are multiplied together."""
 
 _Set = frozenset[int]
+_NOT_OF_TERMS = {"==", "!=", "<", ">", "<=", ">=", "&", "&&", "!"}
+"""These have no meaning between terms, so R reads what they join as one variable."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Formula:
     random: tuple[RandomTerm, ...]
     remarks: tuple[str, ...] = ()
     """Where R's reading of the text is probably not what its writer meant."""
+    removed: tuple[Node, ...] = ()
+    """The variables that a minus sign took out of every term."""
 
     @cached_property
     def predictors(self) -> list[Node]:
@@ -104,7 +108,9 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
     require_within(limits(), "terms", len(random), "The number of random terms")
     unique = {term.text: term for term in random}
     offsets = tuple(algebra.offsets.values())
-    return Formula(response, fixed, offsets, tuple(unique.values()), tuple(algebra.remarks))
+    staying = {node.text for node in (response, *fixed.variables)}
+    removed = tuple(node for text, (_, node) in algebra.variables.items() if text not in staying)
+    return Formula(response, fixed, offsets, tuple(unique.values()), tuple(algebra.remarks), removed)
 
 
 class _Algebra:
@@ -125,6 +131,9 @@ class _Algebra:
 
     def expand(self, node: Node, adding: bool, in_sum: bool) -> list[_Set]:
         """`adding` is false under a minus sign; `in_sum`, under any operator but plus and minus."""
+        if _is_condition(node):
+            _require_no_sum(node)
+            return [self.variable(node)]
         first, steps = chain_of(node)
         for step in steps:
             if step.operator in ("|", "||"):
@@ -166,6 +175,8 @@ class _Algebra:
             case Call(function="offset"):
                 _require_added(node, adding and in_sum)
                 self.offsets[node.text] = node
+            case Brackets(inner=inner) if _is_condition(inner):
+                return [self.variable(inner)]
             case Brackets(inner=inner) | Unary(operator="+", operand=inner):
                 return self.expand(inner, adding, in_sum)
             case Unary(operator="-", operand=inner):
@@ -185,6 +196,26 @@ class _Algebra:
 
     def variable(self, node: Node) -> _Set:
         return frozenset([self.variables.setdefault(node.text, (len(self.variables), node))[0]])
+
+
+def _is_condition(node: Node) -> bool:
+    return isinstance(node, Binary | Unary) and node.operator in _NOT_OF_TERMS
+
+
+def _require_no_sum(condition: Node) -> None:
+    """R reads `y ~ x + z > 3` as the one variable `x + z > 3`, which is never what was meant."""
+    sides = [condition]
+    while sides:
+        match side := sides.pop():
+            case Binary(operator="+" | "-" | "*" | ":"):
+                raise condition.refusal(
+                    f"{quote(condition.text)} would be read as one variable. Wrap each condition in I(), "
+                    "as in `y ~ x + I(z > 3)`."
+                )
+            case Binary() if _is_condition(side):
+                sides += [side.left, side.right]
+            case Unary(operator="!"):
+                sides.append(side.operand)
 
 
 def _require_added(node: Node, added: bool) -> None:

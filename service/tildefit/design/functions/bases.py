@@ -147,4 +147,4 @@ def _require_room(site: Site, columns: int) -> None:
     require_within(limits(), "dense_block_bytes", 8 * columns * site.table.rows, f"The size of {what}")
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {"poly": poly, "ns": ns, "bs": bs}
+FUNCTIONS: dict[str, Callable[..., Value]] = {"poly": poly, "polym": poly, "ns": ns, "bs": bs}

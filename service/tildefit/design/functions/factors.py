@@ -81,7 +81,7 @@ def relevel(site: Site, x: Argument, ref: Argument) -> Categories:
 def as_numeric(site: Site, x: Argument) -> Numbers:
     """Text is read. A factor, or text with no numbers in it, gives its levels' places, as in R."""
     column = x.column()
-    if isinstance(column, Numbers) or (site.node.text not in site.memory and _spells_numbers(column)):
+    if isinstance(column, Numbers) or site.learn(lambda: _spells_numbers(column), "reads"):
         return replace(x.numbers(), type="number")
     places, _ = _learnt_places(site, x, column)
     return Numbers(np.where(places < 0, np.nan, places + 1), per_row=column.per_row)
@@ -150,6 +150,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "as.factor": lambda site, x: factor(site, x),
     "ordered": ordered,
     "as.ordered": lambda site, x: ordered(site, x),
+    "droplevels": lambda site, x: factor(site, x),
     "relevel": relevel,
     "as.numeric": as_numeric,
     "as.double": as_numeric,

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import special
 
 from tildefit.data.columns import Categories, Column, Numbers, text_column, with_dates
+from tildefit.design.functions.text import crossed
 from tildefit.design.functions.values import Argument, Matrix, Site, Value, flag
-from tildefit.errors import quote, require_within
+from tildefit.errors import quote
 from tildefit.numerics import Floats
 from tildefit.settings import limits
 
@@ -45,6 +46,11 @@ ELEMENTWISE: dict[str, Callable[..., Floats]] = {
     "atanh": np.arctanh,
     "gamma": special.gamma,
     "lgamma": special.gammaln,
+    "digamma": special.digamma,
+    "factorial": lambda x: special.gamma(x + 1),
+    "lfactorial": lambda x: special.gammaln(x + 1),
+    "sinpi": lambda x: special.sindg(180 * x),
+    "cospi": lambda x: special.cosdg(180 * x),
     "plogis": special.expit,
     "qlogis": special.logit,
     "pnorm": special.ndtr,
@@ -53,9 +59,16 @@ ELEMENTWISE: dict[str, Callable[..., Floats]] = {
 
 
 def apply(function: Callable[..., Floats], site: Site, *arguments: Argument) -> Numbers:
-    columns = [argument.numbers() for argument in arguments]
+    columns = _on_one_clock([argument.numbers() for argument in arguments])
     per_row = site.per_row(*columns)
     return Numbers(function(*(column.values for column in columns)), per_row=per_row)
+
+
+def _on_one_clock(columns: list[Numbers]) -> list[Numbers]:
+    """Dates count days and times count seconds. Beside a time, a date is its midnight."""
+    if all(column.type != "datetime" for column in columns):
+        return columns
+    return [Numbers(c.values * 86_400, "datetime", c.per_row) if c.type == "date" else c for c in columns]
 
 
 def _truth(holds: Any, unknown: Any, per_row: bool) -> Numbers:
@@ -74,7 +87,7 @@ def operate(operator: str, site: Site, left: Argument, right: Argument) -> Value
         return _truth(np.isin(column.values, wanted.values), False, column.per_row)
     if operator == ":":
         if left.column().per_row:
-            return interaction(site, right, left, separator=":", reverse=True)
+            return crossed(site, [right, left], ":", reverse=True)
         return seq(site, left, right)
     if operator == "~":
         raise site.node.refusal("A ~ stands only once, after a formula's response.")
@@ -102,7 +115,8 @@ def _comparable(left: Argument, right: Argument, ranked: bool = False) -> tuple[
     kind = a.type if isinstance(a, Numbers) else b.type if isinstance(b, Numbers) else None
     main = a if a.per_row or not b.per_row else b
     if kind and (ranked or isinstance(main, Numbers)):
-        return left.numbers(kind), right.numbers(kind)
+        first, second = _on_one_clock([left.numbers(kind), right.numbers(kind)])
+        return first, second
     main = main.categories()
     other = (b if a.per_row or not b.per_row else a).categories()
     places = other.places_in(main.levels)
@@ -125,17 +139,31 @@ def log(site: Site, x: Argument, base: Argument | None = None) -> Numbers:
 
 
 def round_(site: Site, x: Argument, digits: Argument | None = None) -> Numbers:
-    places = digits.whole(-15, 15) if digits else 0
+    scale = 10.0 ** (digits.whole(-15, 15) if digits else 0)
 
     def rounded(values: Floats) -> Floats:
         # R takes the nearer candidate as doubles, so 0.15 goes down, and the even one in a true tie.
-        scale = 10.0**places
         steps = np.floor(values * scale)
         down, up = steps / scale, np.ceil(values * scale) / scale
         below, above = values - down, up - values
         return np.where((below < above) | ((below == above) & (steps % 2 == 0)), down, up)
 
     return apply(rounded, site, x)
+
+
+def signif(site: Site, x: Argument, digits: Argument | None = None) -> Numbers:
+    count = digits.whole(1, 15) if digits else 6
+
+    def rounded(values: Floats) -> Floats:
+        places = count - 1 - np.floor(np.log10(np.abs(values)))
+        up, down = 10 ** places.clip(0, 300), 10 ** (-places).clip(0, 300)
+        return np.rint(values * up / down) * down / up
+
+    return apply(rounded, site, x)
+
+
+def xor(site: Site, x: Argument, y: Argument) -> Numbers:
+    return replace(apply(lambda a, b: np.abs(np.sign(np.abs(a)) - np.sign(np.abs(b))), site, x, y), type="boolean")
 
 
 def _parallel(
@@ -163,6 +191,8 @@ def ifelse(site: Site, test: Argument, yes: Argument, no: Argument) -> Column:
 
 def combine(site: Site, *parts: Argument) -> Column:
     columns = [part.column() for part in parts]
+    if len(columns) == 1:
+        return columns[0]
     if not columns or any(column.per_row for column in columns):
         raise site.node.refusal("c() joins constants, such as c(1, 5). To join columns, use cbind().")
     numbers = [column for column in columns if isinstance(column, Numbers)]
@@ -198,25 +228,6 @@ def cbind(site: Site, *parts: Argument, **named: Argument) -> Matrix:
     return Matrix(tuple(columns), tuple(labels)) if any(labels) else Matrix.numbered([c.values for c in columns])
 
 
-def interaction(site: Site, x: Argument, *more: Argument, separator: str = ".", reverse: bool = False) -> Value:
-    """One factor of all combinations, the first varying fastest."""
-    factors = [argument.column().categories() for argument in (x, *more)]
-    size = float(np.prod([len(factor.levels) for factor in factors], dtype=float))
-    require_within(limits(), "reply_values", size, f"The number of combinations in {quote(site.node.text)}")
-    per_row, codes, levels = site.per_row(*factors), factors[0].codes, list(factors[0].levels)
-    for factor in factors[1:]:
-        codes = np.where((codes < 0) | (factor.codes < 0), -1, codes + factor.codes * len(levels))
-        levels = [separator.join((b, a) if reverse else (a, b)) for b in factor.levels for a in levels]
-    if len(set(levels)) < len(levels):
-        raise site.unfit(f"gives two combinations one label, since a level has {quote(separator)} in it")
-    return Categories(codes.astype(np.int32), tuple(levels), "factor", per_row)
-
-
-def _recase(change: Callable[[str], str], site: Site, x: Argument) -> Categories:
-    text = x.column().categories()
-    return text_column(text.codes, [change(level) for level in text.levels], text.per_row)
-
-
 def as_date(site: Site, x: Argument) -> Numbers:
     column = x.column()
     dates = with_dates(column) if isinstance(column, Categories) else column
@@ -236,6 +247,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "offset": lambda site, x: x.numbers(),
     "log": log,
     "round": round_,
+    "signif": signif,
+    "xor": xor,
+    "as.vector": lambda site, x: x.column(),
     "atan2": lambda site, y, x: apply(np.arctan2, site, y, x),
     "pmin": partial(_parallel, np.minimum, np.fmin),
     "pmax": partial(_parallel, np.maximum, np.fmax),
@@ -244,10 +258,6 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "c": combine,
     "seq": seq,
     "cbind": cbind,
-    "interaction": lambda site, x, *more, drop=None: interaction(site, x, *more),
-    "tolower": partial(_recase, str.lower),
-    "toupper": partial(_recase, str.upper),
-    "as.character": partial(_recase, str),
     "as.Date": as_date,
     "as.logical": as_logical,
 }

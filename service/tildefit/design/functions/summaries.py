@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from tildefit.data.columns import Numbers
 from tildefit.design.functions.values import Argument, Site, Value, flag
@@ -16,7 +17,6 @@ def _variance(values: Floats) -> float:
 
 
 _SUMMARIES: dict[str, Callable[[Floats], Any]] = {
-    "mean": np.mean,
     "median": np.median,
     "sum": np.sum,
     "min": np.min,
@@ -39,6 +39,21 @@ def _summarise(summary: Callable[[Floats], Any], site: Site, x: Argument, *, na_
     return Numbers(np.array(site.learn(learn)), per_row=False)
 
 
+def mean(site: Site, x: Argument, trim: Argument | None = None, *, na_rm: Any = None) -> Numbers:
+    if not 0 <= (share := trim.constant() if trim else 0.0) < 0.5:
+        raise site.node.refusal("The `trim` of mean() is a share from 0 up to 0.5.")
+    return _summarise(partial(stats.trim_mean, proportiontocut=share) if share else np.mean, site, x)
+
+
+def weighted_mean(site: Site, x: Argument, w: Argument, *, na_rm: Any = None) -> Numbers:
+    weights = w.rows()[~np.isnan(x.rows())]
+    return _summarise(lambda values: values @ weights / weights.sum(), site, x)
+
+
+def length(site: Site, x: Argument) -> Numbers:
+    return Numbers(np.array(site.learn(lambda: [float(len(x.column()))])), per_row=False)
+
+
 def quantile(
     site: Site, x: Argument, probs: Argument | None = None, *, na_rm: Any = None, names: Any = None
 ) -> Numbers:
@@ -46,6 +61,12 @@ def quantile(
     if ((shares < 0) | (shares > 1)).any():
         raise site.node.refusal("The probabilities of quantile() lie from 0 to 1.")
     return _summarise(lambda values: np.quantile(values, shares), site, x)
+
+
+def diff(site: Site, x: Argument) -> Numbers:
+    if len(values := x.constants()) < 2:
+        raise site.node.refusal("diff() takes several constants, as in diff(range(x)).")
+    return Numbers(np.diff(values), per_row=False)
 
 
 def scale(site: Site, x: Argument, center: Argument | None = None, scale: Argument | None = None) -> Numbers:
@@ -70,8 +91,11 @@ def scale(site: Site, x: Argument, center: Argument | None = None, scale: Argume
 
 CONSTANT_FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: partial(_summarise, summary) for name, summary in _SUMMARIES.items()},
+    "mean": mean,
+    "weighted.mean": weighted_mean,
+    "length": length,
     "quantile": quantile,
 }
 """Once learnt, these need none of their columns in new data."""
 
-FUNCTIONS = {**CONSTANT_FUNCTIONS, "scale": scale}
+FUNCTIONS: dict[str, Callable[..., Value]] = {**CONSTANT_FUNCTIONS, "diff": diff, "scale": scale}

@@ -104,11 +104,12 @@ class Site:
     memory: Memory
     keywords: tuple[str | None, ...] = ()
 
-    def learn(self, learning: Callable[[], State]) -> State:
-        """Runs on the fitted rows. New rows get the same answer back."""
-        if self.node.text not in self.memory:
-            self.memory[self.node.text] = learning()
-        return self.memory[self.node.text]
+    def learn(self, learning: Callable[[], State], aspect: str = "") -> State:
+        """Runs on the fitted rows. New rows get the same answer back. `aspect` names a call's second lesson."""
+        key = f"{self.node.text} {aspect}" if aspect else self.node.text
+        if key not in self.memory:
+            self.memory[key] = learning()
+        return self.memory[key]
 
     def unfit(self, cause: str) -> Problem:
         """The call is well formed, but these data do not allow it."""
