@@ -48,7 +48,7 @@ likelihood_of <- function(fit) list(log_likelihood = as.numeric(logLik(fit)), ai
 fixed_summary <- function(fit, model, statistics, separated = FALSE) {
   estimate <- coef(fit)
   std_error <- replace(estimate, !is.na(estimate), sqrt(diag(covariance_of(fit, model))))
-  status <- ifelse(is.na(estimate), "aliased", ifelse(separated & is.numeric(estimate), "separated", "estimated"))
+  status <- ifelse(is.na(estimate), "aliased", ifelse(rep_len(separated, length(estimate)), "separated", "estimated"))
   has_likelihood <- !startsWith(model$family, "quasi") && !identical(model$weights_kind, "sampling")
   list(
     coefficients = coefficient_table(estimate, std_error, test_df(fit, model), model, status),
@@ -59,10 +59,10 @@ fixed_summary <- function(fit, model, statistics, separated = FALSE) {
 models$generalized <- list(
   applies = function(model) TRUE,
   fit = function(model, frame) {
-    run <- function(...) fit_with(glm, model, frame, family = family_of(model), control = list(1e-14, 500), ...)
-    # glm's errors use the weights of its last step but one, and a flat deviance stops it early.
-    fit <- run(start = unlist(model$start))
-    if (!any(runs_away(fit))) for (restart in 1:12) fit <- run(start = replace(coef(fit), is.na(coef(fit)), 0))
+    run <- function(...) fit_with(glm, model, frame, family = family_of(model), control = list(1e-11, 500), ...)
+    fit <- run()
+    # A smaller epsilon would stop glm from finding aliased columns, so restarts take it to the optimum.
+    for (restart in 1:12) fit <- run(start = replace(coef(fit), is.na(coef(fit)), 0))
     fit
   },
   summary = function(fit, model) {
