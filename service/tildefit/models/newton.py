@@ -145,7 +145,8 @@ class Ascent:
 
     def _noise(self) -> float:
         """The gain that rounding in the linear predictor makes."""
-        return 1e-29 * ((np.square(self.point.coefficients) + self._floors) @ np.abs(self.point.hessian.diagonal()))
+        squares = np.square(self.point.coefficients) + self._floors
+        return 1e-29 * float(squares @ np.abs(self.point.hessian.diagonal()))
 
     def _scale(self) -> float:
         """The dispersion, roughly. A gain of this size is a step of one standard error."""

@@ -1,0 +1,103 @@
+"""How cells become columns."""
+
+import pytest
+
+Y = [1, 3, 2, 7]
+
+
+def as_json(cells):
+    return {"columns": {"x": cells, "y": (Y * len(cells))[: len(cells)]}}
+
+
+def as_csv(cells, **read):
+    lines = [f"{cell};{Y[i % 4]}" for i, cell in enumerate(cells)]
+    return {"csv": "\n".join(["x;y", *lines]), "read": {"delimiter": ";", **read}}
+
+
+@pytest.mark.parametrize(
+    ("data", "values"),
+    [
+        (as_json([1, "2", " 3.5 ", None, "", "NA", "N/A", "NaN"]), [1, 2, 3.5]),
+        (as_csv(["+1", '"2"', " .5 ", "1e2", "", "NA", '"NA"']), [1, 2, 0.5, 100]),
+        (as_csv(["1,5", "2", "-999"], decimal=",", missing=["-999"]), [1.5, 2]),
+        (as_json(["1970-01-02", "1969-12-31", "NA", "1971-01-01"]), [1, -1, 365]),
+        (as_csv(["1970-01-01T01:00:00+01:00", "1970-01-01 00:01", "1970-01-02"]), [0, 60, 86_400]),
+        (as_csv(["TRUE", "false", "True"]), [1, 0, 1]),
+        ({"rows": [{"x": 1, "y": 1}, {"y": 2}, {"y": 4, "x": 3, "note": []}]}, [1, 3]),
+        ({"csv": '\ufeff"",x,y\r\n"a",1,2\r\n\r\n"b",4,3\r\n'}, [1, 4]),
+        ({"csv": 'x,y,note\n1,2,a\n4,3,"two\nlines"\n'}, [1, 4]),
+    ],
+)
+def test_cells_are_read_as_numbers(service, data, values):
+    matrix = service.fit(data, "y ~ x", {"matrix": {}})["matrix"]
+    assert [row[1] for row in matrix["values"]] == values
+
+
+@pytest.mark.parametrize(
+    ("data", "term", "levels"),
+    [
+        (as_json(["b", " a", "C", "a "]), "x", ["a", "b", "C"]),
+        (as_json(["male", "Male", "f", "f"]), "factor(x)", ["f", "Male", "male"]),
+        (as_json([10, 9, "10", 100_000]), "factor(x)", ["9", "10", "100000"]),
+        (as_json(["10", "9", "NA", "9"]), "factor(x)", ["10", "9"]),
+        (as_json([2**60, 2**60 + 1, 2**60, 2**60]), "factor(x)", [str(2**60), str(2**60 + 1)]),
+        (as_json([2, "1", 1, 2]) | {"factors": {"x": ["2", 1, 3]}}, "x", ["2", "1"]),
+        (as_csv(["EU", '"NA"', "NA", "EU"]), "x", ["EU", "NA"]),
+        (as_csv(["07", "7", "07", "7"], types={"x": "text"}), "factor(x)", ["07", "7"]),
+    ],
+)
+def test_levels_and_their_order(service, data, term, levels):
+    rows = service.fit(data, f"y ~ 0 + {term}")["coefficients"]
+    assert [row["parts"][0]["level"] for row in rows] == levels
+
+
+@pytest.mark.parametrize(
+    ("data", "row", "value"),
+    [
+        (as_json([1, 2, "<5", 4]), 3, "<5"),
+        (as_json([1, True, 3, 4]), 2, "TRUE"),
+        (as_csv([1, ".", 3, 4]), 2, "."),
+        (as_csv([6, 7, 8, 9, 10, *["<5"] * 8]), 6, "<5"),
+        (as_csv([1, 2, 3, "Inf"]), 4, "Inf"),
+        (as_csv(["2024-01-01", "2024-02-30", "2024-03-01"]), 2, "2024-02-30"),
+    ],
+)
+def test_a_stray_value_is_named(service, data, row, value):
+    problem = service.refusal(data, "y ~ x")
+    assert [problem[key] for key in ("code", "column", "row", "value")] == ["invalid_data", "x", row, value]
+
+
+@pytest.mark.parametrize(
+    ("data", "code", "words"),
+    [
+        (as_json(["1", "2", "1", "3"]), "ambiguous_column", "as.numeric()"),
+        (as_json(["a", "A", "b", "b"]), "ambiguous_column", "tolower()"),
+        (as_csv(["1,5", "2,5", "3", "4"]), "ambiguous_column", "read.decimal"),
+        (as_csv(["1/2/2024", "1/3/2024", "1/2/2024"]), "ambiguous_column", "2024-01-31"),
+        ({"csv": "x,x,y\n1,2,3\n4,5,6"}, "ambiguous_column", "Several columns"),
+        ({"csv": "x;y\n1;2"}, "unknown_column", "read.delimiter"),
+        ({"csv": "x,y\n1,2\n3,4,5"}, "invalid_data", "Line 3"),
+        ({"csv": 'x,y,note\n1,2,a\n2,3,b\n3,5,"c\n4,1,d\n'}, "invalid_data", "never closed"),
+        ({"csv": "x,y\n"}, "invalid_data", "no rows"),
+        ({"columns": {"x": [1, 2], "y": [1]}}, "invalid_data", "one value a row"),
+        (as_json([1, [2], 3, 4]), "invalid_data", "row 2"),
+        (as_json([None] * 4), "invalid_data", '"x" is missing in 4'),
+        (as_json(["a", "b", "c", "a"]) | {"factors": {"x": ["a", "b"]}}, "unknown_level", "row 3"),
+        (as_json([1, -2, 3, 4]) | {"derive": {"x": "log(x)"}}, "invalid_data", "row 2"),
+    ],
+)
+def test_a_doubtful_table_is_refused(service, data, code, words):
+    problem = service.refusal(data, "y ~ x")
+    assert problem["code"] == code
+    assert words in problem["detail"]
+
+
+def test_a_blank_line_in_a_single_column_keeps_its_row(service):
+    reply = service.fit({"x": [1, 2, 3], "y": [2, 4, 6]}, "y ~ x", {"predictions": {"data": {"csv": "x\n1\n\n3\n"}}})
+    assert reply["predictions"]["estimate"] == pytest.approx([2, None, 6])
+
+
+def test_new_rows_are_derived_with_the_fitted_rows_mean(service):
+    data = {"columns": {"x": [1, 2, 3], "y": [2, 4, 6]}, "derive": {"centred": "x - mean(x)"}}
+    reply = service.fit(data, "y ~ centred", {"predictions": {"data": {"rows": [{"x": 10}]}}})
+    assert reply["predictions"]["estimate"] == pytest.approx([20])
