@@ -82,13 +82,13 @@ class Pool:
             os.environ.setdefault(name, value)
         forkserver.ensure_running()
         for _ in range(self.settings.workers):
-            self._replace(None)
+            self._start_hiring()
 
     def stop(self) -> None:
         for task in self._hiring:
             task.cancel()
-        for worker in self._workers:
-            worker.kill()
+        while self._workers:
+            self._workers.pop().kill()
         # While it compiles, the fork server would not notice that the service has gone.
         os.kill(forkserver._forkserver._forkserver_pid, signal.SIGKILL)  # type: ignore[attr-defined]
 
@@ -117,10 +117,13 @@ class Pool:
         finally:
             self._waiting -= 1
 
-    def _replace(self, worker: _Worker | None) -> None:
-        if worker:
-            self._workers.discard(worker)
+    def _replace(self, worker: _Worker) -> None:
+        if worker in self._workers:  # or else the pool has stopped
+            self._workers.remove(worker)
             worker.kill()
+            self._start_hiring()
+
+    def _start_hiring(self) -> None:
         self._hiring.add(task := asyncio.create_task(self._hire()))
         task.add_done_callback(self._hiring.discard)
 
