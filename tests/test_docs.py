@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-README = (Path(__file__).parents[1] / "README.md").read_text()
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text()
 
 
 def test_the_first_request_gives_the_figures_that_the_readme_quotes(service):
@@ -23,3 +24,13 @@ def test_the_first_request_gives_the_figures_that_the_readme_quotes(service):
     assert reply["predictions"]["estimate"] == pytest.approx([share])
     assert f"by {odds_ratio:.2f}," in README
     assert f"that {share:.3f} of" in README
+
+
+def test_the_manual_lists_every_limit(service):
+    table = (ROOT / "docs" / "running.md").read_text().split("## Limits")[1].split("##")[0]
+    assert set(re.findall(r"^\| `(\w+)`", table, re.M)) == set(service.get("/v1/limits").json())
+
+
+def test_the_request_in_the_manual_runs(service):
+    request = json.loads(re.search(r"```json(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.S)[1])
+    assert service.ask("/v1/fit", request).keys() >= request["analyses"].keys()
