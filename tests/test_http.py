@@ -77,7 +77,7 @@ def test_wrong_query(service, method, query):
     [
         ("/v1/fit", BODY, JSON, "body_bytes"),
         ("/v1/datasets", b'{"csv": "x\\n1"}', JSON, "body_bytes"),
-        ("/v1/datasets", b"x\n1", CSV, "upload_bytes"),
+        ("/v1/datasets", b"x,y\n1,2", CSV, "upload_bytes"),
     ],
 )
 def test_a_body_may_reach_its_limit_and_no_more(guarded, path, start, headers, limit, is_chunked):
