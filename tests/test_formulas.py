@@ -3,6 +3,7 @@
 import pytest
 
 from r.tables import table
+from tildefit.formula.terms import expand_formula
 
 TRIAL = table("trial")
 
@@ -76,6 +77,21 @@ def test_a_likely_slip_is_remarked_on(service, formula, words):
     (remark,) = (warning for warning in reply["warnings"] if warning["code"] == "formula")
     assert words in remark["message"]
     assert reply["observations"]["dropped"] == 0
+
+
+@pytest.mark.parametrize(
+    ("grouping", "groups"),
+    [
+        ("a/b/c", ["c:b:a", "b:a", "a"]),
+        ("a/(b/c)", ["c:b:a", "b:a", "a"]),
+        ("a:b/c", ["c:b:a", "b:a"]),
+        ("a/b:c", ["c:b:a", "a"]),
+        ("a*b", ["a:b", "b", "a"]),
+        ("`my group`", ["my group"]),
+    ],
+)
+def test_groupings_are_named_as_in_lme4(grouping, groups):
+    assert [term.group for term in expand_formula(f"y ~ (1 | {grouping})", []).random] == groups
 
 
 def last_column(service, data, formula):

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from tildefit.errors import quote, require_within
 from tildefit.formula.parser import parse
-from tildefit.formula.syntax import Binary, Brackets, Call, Literal, Name, Node, Unary, chain_of, unbracketed
+from tildefit.formula.syntax import Binary, Brackets, Call, Literal, Name, Node, Unary, chain_of, unbracketed, walk
 from tildefit.settings import limits
 
 Term = tuple[Node, ...]
@@ -265,7 +265,7 @@ def _groupings(node: Node) -> list[Term]:
             crossed = [one + other for one in groupings for other in inner]
             match step.operator:
                 case "/":
-                    groupings = [term + max(groupings, key=len) for term in inner] + groupings
+                    groupings = [max(groupings, key=len) + term for term in inner] + groupings
                 case ":":
                     groupings = crossed
                 case "*":
@@ -277,4 +277,5 @@ def _groupings(node: Node) -> list[Term]:
             require_within(limits(), "covariance_parameters", len(groupings), "The number of groupings")
         return groupings
 
-    return expand(node)
+    nests = any(isinstance(part, Binary) and part.operator == "/" for part in walk(node))
+    return [grouping[::-1] if nests else grouping for grouping in expand(node)]
