@@ -1,5 +1,6 @@
 """How cells become columns."""
 
+import pandas as pd
 import pytest
 
 Y = [1, 3, 2, 7]
@@ -90,6 +91,17 @@ def test_a_doubtful_table_is_refused(service, data, code, words):
     problem = service.refusal(data, "y ~ x")
     assert problem["code"] == code
     assert words in problem["detail"]
+
+
+@pytest.mark.parametrize(
+    ("column", "terms"),
+    [(pd.Categorical(list("zaaz"), list("za")), ["xz", "xa"]), (pd.Categorical([10, 9, 9, 10]), ["x9", "x10"])],
+)
+def test_a_pandas_factor_in_parquet_stays_a_factor(service, column, terms):
+    file = pd.DataFrame({"x": column, "y": Y}).to_parquet()
+    stored = service.post("/v1/datasets", content=file, headers={"Content-Type": "application/vnd.apache.parquet"})
+    reply = service.fit({"dataset": stored.json()["id"]}, "y ~ 0 + x")
+    assert [row["term"] for row in reply["coefficients"]] == terms
 
 
 def test_a_blank_line_in_a_single_column_keeps_its_row(service):

@@ -44,14 +44,26 @@ def _arrow(source: pa.NativeFile) -> Table:
 def _table(schema: pa.Schema, rows: int, read: Callable[[int], pa.ChunkedArray]) -> Table:
     require_within(limits(), "table_cells", rows * len(schema), "The number of cells in the file")
     from_data_frame = bool({b"pandas", b"r"} & set(schema.metadata or ()))
+    categorical = _categorical(schema)
 
     def load(i: int) -> Column:
         with _reading("Arrow or Parquet"):
-            return column_of_arrow(schema.names[i], read(i), from_data_frame)
+            column = column_of_arrow(schema.names[i], read(i), from_data_frame)
+            return column.categories() if schema.names[i] in categorical else column
 
     # pandas writes an unnamed index as a column, which `y ~ .` must not pick up.
     names = ["" if name.startswith("__index_level_") else name for name in schema.names]
     return Table(rows, named_loaders(names, [partial(load, i) for i in range(len(names))]))
+
+
+def _categorical(schema: pa.Schema) -> set[str]:
+    """Parquet keeps only text as a dictionary. That numbers were categories is told by pandas' notes alone."""
+    try:
+        return {
+            note["field_name"] for note in schema.pandas_metadata["columns"] if note["pandas_type"] == "categorical"
+        }
+    except (KeyError, TypeError, ValueError):  # there are no notes, or they are not pandas'
+        return set()
 
 
 @contextmanager
