@@ -11,6 +11,7 @@ from pydantic import create_model
 from tildefit_schemas.base import Schema, optional_key
 from tildefit_schemas.matrices import Covariance, ModelMatrix, NoOptions
 from tildefit_schemas.predictions import PredictionOptions, Predictions
+from tildefit_schemas.random_effects import RandomEffects
 from tildefit_schemas.summary import Summary
 
 
@@ -21,6 +22,7 @@ class Analysis(NamedTuple):
 
 ANALYSES = {
     "predictions": Analysis(PredictionOptions, Predictions),
+    "random_effects": Analysis(NoOptions, RandomEffects),
     "matrix": Analysis(NoOptions, ModelMatrix),
     "covariance": Analysis(NoOptions, Covariance),
 }

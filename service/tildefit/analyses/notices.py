@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from tildefit.analyses import remedies
+from tildefit.analyses.components import variance_notices
 from tildefit.errors import listing
 from tildefit.models.fit import Fit
 from tildefit_schemas.summary import Notice
@@ -14,7 +15,8 @@ _NOTABLE_DISPERSION = 1.25
 
 
 def notices(fit: Fit) -> list[Notice]:
-    return [*_about_rows(fit), *_about_coefficients(fit), *_about_spread(fit), *filter(None, [overdispersion(fit)])]
+    found = [*_about_rows(fit), *_about_coefficients(fit), *variance_notices(fit), *_about_spread(fit)]
+    return [*found, *filter(None, [overdispersion(fit)])]
 
 
 def _about_rows(fit: Fit) -> Iterator[Notice]:
@@ -68,7 +70,11 @@ def _about_spread(fit: Fit) -> Iterator[Notice]:
 
 
 def overdispersion(fit: Fit) -> Notice | None:
-    outcome, family, df = fit.sample.outcome, fit.family, fit.statistics.df_residual
+    outcome, family, df = (
+        fit.sample.outcome,
+        fit.family,
+        fit.random.residual_df if fit.random else fit.statistics.df_residual,
+    )
     if family.shape_kind or outcome.classes or fit.spec.weights_kind == "sampling" or not df or df < 1:
         return None
     if (ratio := fit.pearson / df) < _NOTABLE_DISPERSION or special.chdtrc(df, fit.pearson) > 0.01:

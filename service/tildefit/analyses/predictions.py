@@ -1,5 +1,7 @@
 """Predictions for new rows, or for the fitted ones."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,25 +24,31 @@ def run(fit: Fit, options: PredictionOptions, table: Table | None = None) -> Pre
     rows, level = (table or fit.sample.table).rows, fit.spec.confidence_level
     require_room(rows * {"none": 2, "confidence": 5, "prediction": 7}[options.interval])
     frame, places, status = _rows_to_predict(fit, options, table)
+    own_groups = bool(fit.random) and options.random == "include"
     linear = frame.linear(fit.coefficients)
+    if fit.random and own_groups:
+        linear += fit.random.predict(frame)
     for name, free in (("separated", fit.separated), ("not_estimable", fit.aliased if table else np.empty(0))):
         moved = rows_moved(frame.design, free)
         linear[moved], status[places[moved]] = np.nan, name
+    unknown = fit.random.unknown_variance(frame) if fit.random and frame.random else 0.0
 
     columns, low, high = {"estimate": linear}, *fit.family.bounds
     if options.interval != "none":
-        errors = np.where(np.isnan(linear), np.nan, frame.design.row_norms(fit.root))
-        found = Estimates(linear, errors, degrees_of_rows(fit, frame.design))
-        columns["std_error"] = errors
+        errors, df = _uncertainty(fit, frame, own_groups, fitted=table is None)
+        found = Estimates(linear, np.where(np.isnan(linear), np.nan, errors), df)
+        columns["std_error"] = found.std_error
         columns["conf_low"], columns["conf_high"] = found.interval(level)
     if options.scale == "response":
-        columns = to_response_scale(fit, columns)
+        columns = to_response_scale(fit, columns, unknown if options.random == "marginal" else None)
         outside = ~np.isnan(linear) & ~((columns["estimate"] >= low) & (columns["estimate"] <= high))
         status[places[outside]] = "out_of_range"
         columns = {name: np.where(outside, np.nan, values) for name, values in columns.items()}
     if options.interval == "prediction":
         size = 1.0 if table else fit.family.size_of(fit.sample.outcome)
-        columns["pred_low"], columns["pred_high"] = _prediction_limits(fit, found, columns["estimate"], size)
+        found = replace(found, std_error=np.sqrt(found.std_error**2 + unknown))
+        limits = _prediction_limits(fit, found, size)
+        columns["pred_low"], columns["pred_high"] = np.where(np.isnan(columns["estimate"]), np.nan, limits)
     if options.back_transform:
         columns = _back_transformed(fit, columns)
 
@@ -57,6 +65,7 @@ def run(fit: Fit, options: PredictionOptions, table: Table | None = None) -> Pre
         back_transform=options.back_transform,
         interval=options.interval,
         confidence_level=level,
+        random=options.random if fit.random else None,
         offset=[node.text for node in fit.plan.formula.offsets],
         status=status.tolist(),
         **result,
@@ -68,32 +77,57 @@ def _require_meaning(fit: Fit, options: PredictionOptions) -> None:
     if options.interval == "prediction" and (family.measures == "shares" or not family.has_likelihood):
         cause = "A new share depends on its trials" if family.has_likelihood else "A quasi family has no distribution"
         raise Problem("invalid_model", f"{cause}, so it has no prediction interval. Use `confidence`.")
+    if fit.random and options.random == "marginal" and options.scale == "response" and family.link.toward_zero > 0:
+        detail = f"Under the {family.link.name} link the mean over all groups is infinite. Use `exclude`."
+        raise Problem("invalid_model", detail)
     if on_link_scale and (options.interval == "prediction" or options.back_transform):
         raise Problem("invalid_model", "Prediction intervals and `back_transform` need the `response` scale.")
 
 
 def _rows_to_predict(fit: Fit, options: PredictionOptions, table: Table | None) -> tuple[Frame, Ints, Any]:
+    own_groups = options.random == "include"
     if table is None:
-        status = np.full(fit.sample.table.rows, "dropped", object)
+        status, frame = np.full(fit.sample.table.rows, "dropped", object), fit.sample.frame
         status[fit.sample.positions] = "ok"
-        return fit.sample.frame, fit.sample.positions, status
-    new = frame_new_rows(fit.plan, conform(fit.plan, table), allow_new_levels=options.new_levels == "null")
+        return frame if own_groups else frame.without_groups(), fit.sample.positions, status
+    new = frame_new_rows(
+        fit.plan,
+        conform(fit.plan, table),
+        effects=options.random != "exclude" or options.interval == "prediction",
+        groups=own_groups,
+        allow_new_levels=options.new_levels == "null",
+        allow_new_groups=options.new_groups == "population",
+    )
     status = np.full(table.rows, "missing", object)
     status[new.new_level] = "new_level"
     status[new.picked] = np.where(extrapolated(fit.plan, table)[new.picked], "extrapolated", "ok")
+    for part in new.frame.random if own_groups else ():
+        status[new.picked[part.groups < 0]] = "new_group"
     return new.frame, new.picked, status
 
 
-def to_response_scale(fit: Fit, columns: dict[str, Floats]) -> dict[str, Floats]:
-    """Errors go by the delta method, and limits through the inverse link."""
+def _uncertainty(fit: Fit, frame: Frame, own_groups: bool, fitted: bool) -> tuple[Floats, Floats | float]:
+    """Standard errors on the link scale, and their degrees of freedom."""
+    df = degrees_of_rows(fit, frame.design)
+    if not (fit.random and own_groups):
+        return frame.design.row_norms(fit.root), df
+    seen = np.all([part.groups >= 0 for part in frame.random], axis=0) & np.isfinite(df)
+    return fit.random.prediction_errors(frame, fit.root, fitted), np.where(seen, fit.random.residual_df, df)
+
+
+def to_response_scale(
+    fit: Fit, columns: dict[str, Floats], variance: Floats | float | None = None
+) -> dict[str, Floats]:
+    """Errors go by the delta method, and limits through the inverse link, averaged over any normal `variance`."""
     link, linear = fit.family.link, columns["estimate"]
-    mean = link.inverse(linear)
+    inverse = partial(link.averaged, variance=variance) if fit.random and variance is not None else link.inverse
+    mean = inverse(linear)
     if "std_error" not in columns:
         return {"estimate": mean.value}
     ends = [columns["conf_low"], columns["conf_high"]]
     if link.name in ("inverse", "inverse_squared", "sqrt"):  # a limit past zero is the edge of the link's range
         ends = [np.where(end * linear < 0, 0.0 * linear, end) for end in ends]
-    one, other = (link.inverse(end).value.clip(*fit.family.bounds) for end in ends)
+    one, other = (inverse(end).value.clip(*fit.family.bounds) for end in ends)
     errors = columns["std_error"] * np.abs(mean.slope)
     return {
         "estimate": mean.value,
@@ -103,22 +137,18 @@ def to_response_scale(fit: Fit, columns: dict[str, Floats]) -> dict[str, Floats]
     }
 
 
-def _prediction_limits(fit: Fit, found: Estimates, mean: Floats, size: Floats | float) -> tuple[Floats, Floats]:
+def _prediction_limits(fit: Fit, found: Estimates, size: Floats | float) -> tuple[Floats, Floats]:
     """The response's own limits, widened by the mean's: the two distances add in squares (Zou and Donner 2008).
 
     For a Gaussian response with the identity link this is the exact interval.
     """
     family, level = fit.family, fit.spec.confidence_level
-    critical = critical_value(level, found.df)
+    critical, (_, mean, slope, _) = critical_value(level, found.df), family.link.inverse(found.estimate)
     if family.name == "gaussian":
-        slope = family.link.inverse(found.estimate).slope
         reach = critical * np.sqrt(family.dispersion / size + np.square(slope * found.std_error))
         return mean - reach, mean + reach
     tail, half = special.ndtr(-critical), 0.5 * (family.measures == "counts")
-    own, log_error = (
-        family.distribution(mean, size),
-        found.std_error * np.abs(family.link.inverse(found.estimate).slope) / mean,
-    )
+    own, log_error = family.distribution(mean, size), found.std_error * np.abs(slope) / mean
     limits = []
     for side, limit in ((-1, own.ppf(tail) - half), (1, own.isf(tail) + half)):
         distance = np.maximum(side * np.log(np.maximum(limit, 0) / mean), 0)

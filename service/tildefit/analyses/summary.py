@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tildefit.analyses.combinations import of_coefficients
+from tildefit.analyses.components import is_singular, variance_tables
 from tildefit.analyses.notices import notices
 from tildefit.models.fit import Fit
 
@@ -17,7 +18,8 @@ def summarise(fit: Fit) -> dict[str, Any]:
         "observations": fit.sample.observations,
         "coefficients": _coefficients(fit),
         "statistics": fit.statistics,
-        "convergence": {"converged": True, "iterations": fit.iterations, "singular": False},
+        **variance_tables(fit),
+        "convergence": {"converged": True, "iterations": fit.iterations, "singular": is_singular(fit)},
         "warnings": notices(fit),
     }
 

@@ -57,6 +57,10 @@ def _as_fitted(plan: Plan, table: Table, variable: Variable) -> Column:
     if variable.role == "grouping" and isinstance(column, Categories):
         return column.read_as(kind) or column  # a label that is no number is just an unseen group
     numbers = table.as_numbers(name, column, kind)
+    if kind == "boolean" and (odd := np.abs(numbers.values * (1 - numbers.values)) > 0).any():
+        place = table.place_of(name, numbers, int(odd.argmax()))
+        detail = f"{quote(name)} is {place['value']} in row {place['row']}, but was fitted as true or false."
+        raise Problem("invalid_data", detail, **place)
     scale = {("date", "datetime"): 86_400, ("datetime", "date"): 1 / 86_400}.get((numbers.type, kind), 1)
     if kind == "number" and numbers.type in ("date", "datetime"):
         detail = f"{quote(name)} has dates, but the model was fitted to numbers. Send it in the same form."

@@ -1,9 +1,11 @@
 """Everything that a model learnt from its rows, so that new rows get the same columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from tildefit.design.functions.values import Memory
 from tildefit.design.groups import Grouping
@@ -37,6 +39,10 @@ class Frame:
         offset = None if self.offset is None else self.offset[rows]
         random = tuple(RandomRows(term.effects.take(rows), term.groups[rows]) for term in self.random)
         return Frame(self.design.take(rows), offset, random)
+
+    def without_groups(self) -> "Frame":
+        """The same rows, in groups that are not known."""
+        return replace(self, random=tuple(term._replace(groups=np.full(self.rows, -1)) for term in self.random))
 
     def linear(self, coefficients: Floats) -> Floats:
         """The fixed part of the linear predictor."""

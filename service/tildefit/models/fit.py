@@ -9,6 +9,7 @@ import numpy as np
 from tildefit.design.plan import Plan
 from tildefit.models.degrees import Degrees
 from tildefit.models.families import Family
+from tildefit.models.mixed.effects import RandomEffects
 from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, Ints
 from tildefit_schemas.model import Regression
@@ -39,6 +40,7 @@ class Fit:
     pearson: float
     """The sum of squared Pearson residuals at dispersion 1."""
     iterations: int
+    random: RandomEffects | None = None
 
     @property
     def spec(self) -> Regression:

@@ -3,10 +3,11 @@
 from tildefit.errors import Problem
 from tildefit.models.fit import Fit
 from tildefit.models.fixed import fit_fixed
+from tildefit.models.mixed.fitting import fit_mixed
 from tildefit.models.sample import Sample
 
 
 def fit_sample(sample: Sample) -> Fit:
-    if sample.frame.random or sample.spec.method == "firth":
-        raise Problem("invalid_model", "Random effects and Firth's method are not available.")
-    return fit_fixed(sample)
+    if sample.spec.method == "firth":
+        raise Problem("invalid_model", "Firth's method is not available.")
+    return fit_mixed(sample) if sample.frame.random else fit_fixed(sample)

@@ -36,6 +36,22 @@ class Link:
     latent_variance: float | None = None
     """Of the error whose distribution function is the inverse link."""
 
+    def averaged(self, linear: Floats, variance: Floats | float) -> Mean:
+        """The mean and its slope, averaged over a normal term in the linear predictor."""
+        if self.name == "log":
+            return self.inverse(linear + variance / 2)
+        if not self.is_probability:  # the identity, or the square
+            mean = self.inverse(linear)
+            return mean._replace(value=mean.value + variance * (self.name == "sqrt"))
+        # The trapezoid rule is exact to about exp(-2π² / (step × spread)) here.
+        spread = np.sqrt(variance)
+        nodes = np.linspace(-8, 8, 2 * int(10 * np.clip(np.max(spread, initial=0), 1.5, 50)) + 1)
+        weights, value, slope = special.softmax(-(nodes**2) / 2), 0 * linear, 0 * linear
+        for node, weight in zip(nodes, weights, strict=True):
+            mean = self.inverse(linear + node * spread)
+            value, slope = value + weight * mean.value, slope + weight * mean.slope
+        return Mean(linear, value, slope)
+
 
 def _logit(linear: Floats) -> Mean:
     odds = np.exp(linear.clip(-700, 700))

@@ -49,8 +49,29 @@ def complete(spec: Regression, formula: Formula) -> Regression:
             spec.df_method is not None and not linear_mixed,
             "`df_method` is for a Gaussian model with the identity link and a random term. Leave it out.",
         ),
+        (
+            "df_method",
+            spec.df_method == "kenward_roger" and method != "reml",
+            "`kenward_roger` is for fits by `reml`. Use that method, or `satterthwaite`.",
+        ),
+        (
+            "family",
+            mixed and not family.has_likelihood,
+            "A quasi family has no likelihood to integrate over random effects. For overdispersion, use "
+            "`negative_binomial`, or add a random intercept with a level for each row.",
+        ),
+        (
+            "weights_kind" if spec.weights_kind == "sampling" else "standard_errors",
+            mixed and errors.kind != "model",
+            "Sampling weights and robust errors are for models without random effects. Take out the random "
+            "terms, and cluster the errors by the grouping.",
+        ),
+        ("method", mixed and method == "firth", "Firth's method is for models without random effects."),
     ]
     for field, holds, detail in conflicts:
         if holds:
             raise Problem("invalid_model", detail, pointer=f"/model/{field}")
-    return spec.model_copy(update={"link": link.name, "method": method, "standard_errors": errors})
+    df_method = spec.df_method or ("satterthwaite" if linear_mixed else None)
+    return spec.model_copy(
+        update={"link": link.name, "method": method, "standard_errors": errors, "df_method": df_method}
+    )

@@ -1,6 +1,7 @@
 """Imported once by the server that forks workers: it loads every kernel, so that no request waits for one."""
 
 import gc
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -8,6 +9,7 @@ import orjson
 from threadpoolctl import threadpool_limits
 
 import tildefit.worker.process  # noqa: F401
+from tildefit.errors import Problem
 from tildefit.worker.messages import Message
 from tildefit.worker.operations import fit
 from tildefit.worker.requests import Caller
@@ -15,6 +17,8 @@ from tildefit.worker.requests import Caller
 _MODELS: list[dict[str, Any]] = [
     {"formula": "y ~ x * f"},
     {"formula": "count ~ x + f", "family": "poisson", "standard_errors": {"kind": "cluster", "by": "g"}},
+    {"formula": "y ~ x + (x | g) + (1 | h)", "df_method": "kenward_roger"},
+    {"formula": "count ~ x + (1 | g)", "family": "poisson", "method": "agq"},
 ]
 
 
@@ -30,8 +34,9 @@ def _warm() -> None:
         "f": list("abc" * 20),
     }
     for model in _MODELS:
-        request = {"data": {"columns": columns}, "model": model, "analyses": {"predictions": {}, "matrix": {}}}
-        with np.errstate(all="ignore"):
+        analyses = {"predictions": {"data": {"columns": columns}}, "matrix": {}}
+        request = {"data": {"columns": columns}, "model": model, "analyses": analyses}
+        with np.errstate(all="ignore"), suppress(Problem):  # a low limit may refuse it
             fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), Caller("", cast(Any, None)))
     gc.freeze()  # what is loaded stays shared between the workers, and is never scanned again
 

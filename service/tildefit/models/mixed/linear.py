@@ -1,0 +1,91 @@
+"""The profiled deviance of a linear mixed model, by ML or REML, from cross-products alone.
+
+Λ is relative to the residual standard deviation. The columns are the fixed effects made orthonormal, and
+last the response's residuals from them, so that neither units nor a large mean cost digits.
+"""
+
+from dataclasses import dataclass
+from math import log, pi, sqrt
+
+import numpy as np
+
+from tildefit.models.basis import Basis
+from tildefit.models.mixed.objective import Point, precision_at
+from tildefit.models.mixed.structure import Structure
+from tildefit.models.outcome import Outcome
+from tildefit.numerics import Floats, inverse_root
+
+_NONE = np.zeros(0)
+
+
+@dataclass(eq=False)
+class LinearPoint(Point):
+    whitening: Floats
+    """Upper triangular. The columns times this are orthonormal under the marginal covariance."""
+    modes: Floats
+    """M⁻¹Λ'Z'W times those columns. The last is scaled to be the modes of u, in residual standard deviations."""
+
+
+class LinearObjective:
+    def __init__(self, structure: Structure, basis: Basis, outcome: Outcome, y: Floats, restricted: bool) -> None:
+        self.structure, self.basis, self.restricted = structure, basis, restricted
+        design, weights, rank = basis.design, outcome.weights, basis.rank
+        self.least_squares = basis.solve(design.transposed_times(outcome.weighted(y)))
+        residuals = y - design.times(self.least_squares)
+        weighted = outcome.weighted(residuals)
+        self.squares = np.eye(rank + 1)
+        self.squares[-1, :-1] = self.squares[:-1, -1] = design.transposed_times(weighted) @ basis.root
+        self.squares[-1, -1] = weighted @ residuals
+        self.products = structure.cross_products(design.extended([residuals]), weights)
+        self.products[:, :-1] = self.products[:, :-1] @ basis.root
+        self.gram = np.zeros(structure.entries)
+        structure.add_gram(np.ones(len(y)) if weights is None else weights, slice(0, len(y)), self.gram)
+        self.df = outcome.count - restricted * rank
+        self.constant = -2 * restricted * float(np.log(basis.root.diagonal()).sum())
+        if outcome.precision is not None:
+            self.constant -= outcome.count * float(np.average(np.log(outcome.precision), weights=outcome.repeats))
+        self.average_weight = outcome.total_weight / outcome.count
+        self._most_levels = float(structure.levels.max())
+
+    def at(self, root: Floats, others: Floats = _NONE, near: object = None, gain: float = 0.0) -> LinearPoint | None:
+        structure, df = self.structure, self.df
+        if not (precision := precision_at(structure, root, self.gram)):
+            return None
+        right = structure.mix(root.T, self.products)
+        solved = precision.factor.solve(right.copy())
+        if (whitening := inverse_root(self.squares - right.T @ solved)) is None:
+            return None
+        pivots = whitening.diagonal()
+        value = precision.factor.log_determinant + df * (1 + log(2 * pi / df) - 2 * log(pivots[-1])) + self.constant
+        if self.restricted:
+            value -= 2 * float(np.log(pivots[:-1]).sum())
+        cancelled = float(self.squares.diagonal() @ np.square(pivots))
+        modes = solved @ whitening
+        modes[:, -1] *= sqrt(df)
+        counted = modes if self.restricted else modes[:, -1:].copy()
+        slope = precision.explained - structure.outer_sums(counted, counted)
+        noise = 1e-13 + 1e-15 * cancelled * sqrt(self._most_levels)
+        return LinearPoint(root, _NONE, value, slope, _NONE, noise, precision, whitening, modes)
+
+    def information(self, point: LinearPoint) -> Floats:
+        with_scale = self.structure.blocks.parameters(point.precision.explained)
+        return point.precision.information() - with_scale[:, None] * (with_scale / max(self.df, with_scale.sum() + 1))
+
+    def determinant_slope(self, point: LinearPoint) -> Floats:
+        """Of log |M| + log |X'V⁻¹X|."""
+        modes = point.modes[:, :-1].copy()
+        return point.precision.explained - self.structure.outer_sums(modes, modes)
+
+    def others_root(self, point: LinearPoint) -> Floats:
+        return np.zeros((0, 0))
+
+    def variance(self, point: LinearPoint) -> float:
+        return float(1 / (point.whitening[-1, -1] ** 2 * self.df))
+
+    def coefficients(self, point: LinearPoint) -> Floats:
+        """Of the basis."""
+        return self.least_squares - self.basis.root @ point.whitening[:-1, -1] / point.whitening[-1, -1]
+
+    def coefficient_root(self, point: LinearPoint) -> Floats:
+        """Of their covariance, at a residual variance of 1."""
+        return self.basis.root @ point.whitening[:-1, :-1]

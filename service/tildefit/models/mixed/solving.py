@@ -1,0 +1,105 @@
+"""Where the search starts, and which of its answers stands."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tildefit.errors import Problem
+from tildefit.models.families import NegativeBinomial
+from tildefit.models.glm import Solution
+from tildefit.models.mixed.laplace import LaplaceObjective, LaplacePoint
+from tildefit.models.mixed.linear import LinearObjective, LinearPoint
+from tildefit.models.mixed.objective import AnyPoint, Objective
+from tildefit.models.mixed.quadrature import QuadratureObjective
+from tildefit.models.mixed.search import Minimum, Search
+from tildefit.models.mixed.terms import unidentified
+from tildefit.numerics import Floats, inverse_root
+
+_FEW_LEVELS = 30
+"""With no more than this many levels for each effect, a likelihood may have several peaks."""
+
+
+def solve_linear(objective: LinearObjective, errors: bool = True) -> Minimum[LinearPoint]:
+    size = len(objective.structure.values)
+    if not (first := objective.at(np.sqrt(0.3 / objective.average_weight) * np.eye(size))):
+        raise _no_residual_variance()
+    left = objective.determinant_slope(first) - 1e-8 * first.precision.explained
+    if objective.restricted and inverse_root(left) is None:
+        raise unidentified(
+            "The fixed effects already give each level of a grouping its own coefficient, so nothing is left "
+            "for its random effect. Keep the grouping among the fixed terms or the random ones, not both."
+        )
+    best, reached = _lowest(objective, first, errors)
+    if reached.noise > 1e-4:
+        raise _no_residual_variance()
+    if not best:
+        raise _not_converged()
+    return best
+
+
+def solve_generalized(
+    objective: LaplaceObjective, start: Solution, points: int = 1, errors: bool = True
+) -> Minimum[LaplacePoint]:
+    """`start` is the fit without random effects."""
+    basis, outcome, family = objective.basis, objective.outcome, objective.family
+    linear = start.linear[np.isfinite(start.linear)]
+    fixed = linear if objective.offset is None else linear - objective.offset
+    others = basis.solve(basis.design.transposed_times(outcome.weighted(fixed)))
+    if isinstance(family, NegativeBinomial):
+        family = family.with_shape(3.0)
+    elif family.shape_kind:
+        family = family.with_shape(0.7 * start.deviance / outcome.count)
+    if not family.shape > 0:
+        raise _no_residual_variance()
+    others = np.append(others, np.log(family.shape)) if family.shape_kind else others
+    information = outcome.total(family.information(family.link.inverse(linear))) / outcome.count / family.dispersion
+    variance = min(0.3 / information, 0.5) if family.link.toward_zero < 0 else 0.3 / information
+    roots = (np.sqrt(share * variance) * np.eye(len(objective.structure.values)) for share in (1, 1e-2, 1e-4))
+    first = next(filter(None, (objective.at(root, others, None, np.inf) for root in roots)), None)
+    best = _lowest(objective, first, errors and points == 1)[0] if first else None
+    if best and points > 1:
+        finer = QuadratureObjective(objective, points)
+        near = finer.at(best.point.root, best.point.others, best.point, 0.0)
+        best = Search(finer, near, best.live, best.steps).run(errors, scoring=False) if near else None
+    if not best:
+        raise _not_converged()
+    return best
+
+
+def _lowest(objective: Objective[AnyPoint], first: AnyPoint, errors: bool) -> tuple[Minimum[AnyPoint] | None, AnyPoint]:
+    """The best minimum, and the point where the first search ended."""
+    search = Search(objective, first)
+    best = search.run(errors)
+    if best is None or _may_have_other_peaks(objective, best):
+        for root in _other_starts(objective, first.root, search.point.root):
+            point = objective.at(root, search.point.others, None, np.inf)
+            found = (
+                Search(objective, point).run(errors, ceiling=best.value - 1e-6 if best else np.inf) if point else None
+            )
+            best = found or best
+    return best, search.point
+
+
+def _may_have_other_peaks(objective: Objective[AnyPoint], minimum: Minimum[AnyPoint]) -> bool:
+    structure = objective.structure
+    return not minimum.live.all() and structure.levels.min() <= _FEW_LEVELS * len(minimum.live)
+
+
+def _other_starts(objective: Objective[AnyPoint], first: Floats, reached: Floats) -> Iterator[Floats]:
+    yield 10 * first
+    yield 0.1 * first
+
+
+def _no_residual_variance() -> Problem:
+    return unidentified(
+        "The effects fit the response exactly, to within rounding, so there is no residual variance. If the "
+        "response is constant within groups, model one row for each group, without the random term."
+    )
+
+
+def _not_converged() -> Problem:
+    return Problem(
+        "not_converged",
+        "No maximum of the likelihood was found, from several starts. Try fewer random slopes, or the family's "
+        "usual link, and look for wild values in the data.",
+    )
