@@ -1,7 +1,14 @@
 """How cells become columns."""
 
+import io
+import json
+
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
+
+from serving import problem as problem_of
 
 Y = [1, 3, 2, 7]
 
@@ -27,6 +34,7 @@ def as_csv(cells, **read):
         ({"rows": [{"x": 1, "y": 1}, {"y": 2}, {"y": 4, "x": 3, "note": []}]}, [1, 3]),
         ({"csv": '\ufeff"",x,y\r\n"a",1,2\r\n\r\n"b",4,3\r\n'}, [1, 4]),
         ({"csv": 'x,y,note\n1,2,a\n4,3,"two\nlines"\n'}, [1, 4]),
+        ({"csv": 'note,x,y\n"a ""b""\n,""c" ,1,2\n5" nail,4,3\n6" nail,5,3'}, [1, 4, 5]),
     ],
 )
 def test_cells_are_read_as_numbers(service, data, values):
@@ -43,6 +51,8 @@ def test_cells_are_read_as_numbers(service, data, values):
         (as_json(["10", "9", "NA", "9"]), "factor(x)", ["10", "9"]),
         (as_json([2**60, 2**60 + 1, 2**60, 2**60]), "factor(x)", [str(2**60), str(2**60 + 1)]),
         (as_json([2, "1", 1, 2]) | {"factors": {"x": ["2", 1, 3]}}, "x", ["2", "1"]),
+        (as_json(["\u00e9", "e\u0301", "a", "a"]), "x", ["a", "\u00e9"]),
+        (as_csv(["\u00e9", "e\u0301", "a", "a"]) | {"factors": {"x": ["e\u0301", "a"]}}, "x", ["\u00e9", "a"]),
         (as_csv(["EU", '"NA"', "NA", "EU"]), "x", ["EU", "NA"]),
         (as_csv(["07", "7", "07", "7"], types={"x": "text"}), "factor(x)", ["07", "7"]),
     ],
@@ -79,6 +89,8 @@ def test_a_stray_value_is_named(service, data, row, value):
         ({"csv": "x;y\n1;2"}, "unknown_column", "read.delimiter"),
         ({"csv": "x,y\n1,2\n3,4,5"}, "invalid_data", "Line 3"),
         ({"csv": 'x,y,note\n1,2,a\n2,3,b\n3,5,"c\n4,1,d\n'}, "invalid_data", "never closed"),
+        ({"csv": 'x,y,n\n1,1,a\n2,3,"b\n3,2,c\n4,5,"d\n5,9,e\n6,1,f'}, "invalid_data", '"b" in row 2'),
+        ({"csv": 'n,x,y\r\n"a,1,1\r\n"b,2,3\r\nc,3,2\r\nd,4,5'}, "invalid_data", "in row 1"),
         ({"csv": "x,y\n"}, "invalid_data", "no rows"),
         ({"columns": {"x": [1, 2], "y": [1]}}, "invalid_data", "one value a row"),
         (as_json([1, [2], 3, 4]), "invalid_data", "row 2"),
@@ -113,3 +125,34 @@ def test_new_rows_are_derived_with_the_fitted_rows_mean(service):
     data = {"columns": {"x": [1, 2, 3], "y": [2, 4, 6]}, "derive": {"centred": "x - mean(x)"}}
     reply = service.fit(data, "y ~ centred", {"predictions": {"data": {"rows": [{"x": 10}]}}})
     assert reply["predictions"]["estimate"] == pytest.approx([20])
+
+
+@pytest.mark.parametrize("encoding", ["hex", "rot13", "zlib", "utf-8\0", "punycode", "undefined", "klingon"])
+def test_an_encoding_must_be_a_character_set(service, encoding):
+    options = json.dumps({"read": {"encoding": encoding}})
+    reply = service.post("/v1/datasets", files={"file": ("a.csv", b"x,y\n1,2\n")}, params={"options": options})
+    assert problem_of(reply, 422, "invalid_request")["errors"][0]["pointer"].endswith("/read/encoding")
+
+
+@pytest.mark.parametrize(("note", "status"), [("\u2022", 201), ('"b', 422)])
+def test_stray_quotation_marks_are_sought_in_the_decoded_text(service, note, status):
+    file = f"x,n\n1,{note}\n2,c\n3,{note}\n4,d\n".encode("utf-16")  # a bullet has a quotation mark's byte in it
+    options = json.dumps({"read": {"encoding": "utf-16"}})
+    assert (
+        service.post("/v1/datasets", files={"file": ("a.csv", file)}, params={"options": options}).status_code == status
+    )
+
+
+def test_a_dotted_name_in_parquet_is_not_a_field_of_a_struct(service):
+    file = io.BytesIO()
+    parquet.write_table(pa.table({"a": [{"b": 9}] * 4, "a.b": [1, 2, 3, 4], "y": Y}), file)
+    stored = service.post("/v1/datasets", files={"file": ("a.parquet", file.getvalue())})
+    matrix = service.fit({"dataset": stored.json()["id"]}, "y ~ 0 + a.b", {"matrix": {}})["matrix"]
+    assert matrix["values"] == [[1], [2], [3], [4]]
+
+
+@pytest.mark.parametrize("value", [2, 0.5])
+def test_a_fitted_boolean_takes_no_other_number(service, value):
+    new = {"predictions": {"data": {"columns": {"x": [1, value]}}}}
+    problem = service.refusal(as_json([True, False, True, False]), "y ~ x", new)
+    assert [problem[key] for key in ("code", "column", "row", "value")] == ["invalid_data", "x", 2, str(value)]

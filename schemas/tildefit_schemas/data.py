@@ -1,9 +1,10 @@
 """Tables: how they are sent, and how a stored one is described."""
 
+import codecs
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, SkipValidation, model_validator
+from pydantic import Field, SkipValidation, field_validator, model_validator
 
 from tildefit_schemas.base import Expression, Level, Number, Schema, optional_key
 
@@ -26,6 +27,7 @@ FORMAT_OF_SUFFIX: dict[str, FileFormat] = {
     ".arrows": "arrow",
     ".feather": "arrow",
 }
+_ESCAPING_CODECS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
 
 
 class ReadOptions(Schema):
@@ -38,6 +40,17 @@ class ReadOptions(Schema):
     """More spellings of a missing value, such as `-999`."""
     types: dict[str, Literal["number", "text"]] = {}
     """Columns whose type is not to be inferred."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_character_set(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)  # refuses the codecs that are not for text, such as zlib
+            if codecs.lookup(encoding).name not in _ESCAPING_CODECS:
+                return encoding
+        except (LookupError, ValueError):
+            pass
+        raise ValueError("name a text encoding, such as utf-8, utf-16 or cp1252")
 
 
 class FileOptions(Schema):

@@ -31,7 +31,9 @@ def table_of_file(source: pa.NativeFile, file_format: FileFormat, options: ReadO
 def _parquet(source: pa.NativeFile) -> Table:
     file = parquet.ParquetFile(source)
     schema = file.schema_arrow
-    return _table(schema, file.metadata.num_rows, lambda i: file.read([schema.names[i]]).column(0))
+    names = schema.names
+    # Reading "a.b" also brings the field b of a struct a, so the column is picked by name.
+    return _table(schema, file.metadata.num_rows, lambda i: file.read([names[i]]).column(names[i]))
 
 
 def _arrow(source: pa.NativeFile) -> Table:

@@ -9,6 +9,7 @@ from pyarrow import csv
 
 from tildefit.data.columns import Column, Numbers, with_dates
 from tildefit.data.from_arrow import floats_of_arrow, loses_digits, text_of_arrow
+from tildefit.data.quotations import require_closed_quotations
 from tildefit.data.spelling import MISSING_AMONG_NUMBERS
 from tildefit.data.table import Table, named_loaders
 from tildefit.errors import Problem, quote, shorten
@@ -17,7 +18,7 @@ from tildefit_schemas.data import ReadOptions
 
 def table_of_csv(source: pa.NativeFile, options: ReadOptions) -> Table:
     cells = _split(source, options)
-    _require_closed(source, cells)
+    require_closed_quotations(source, options)
     if cells.num_columns == 1:  # here a blank line is a row whose value is missing
         source.seek(0)
         with_blanks = _split(source, options, skip_blank_lines=False)
@@ -32,21 +33,6 @@ def table_of_csv(source: pa.NativeFile, options: ReadOptions) -> Table:
         table.require(name)
     numeric = [name for name, kind in options.types.items() if kind == "number"]
     return table.extended({name: partial(table.as_numbers, name, table[name]) for name in numeric})
-
-
-def _require_closed(source: pa.NativeFile, cells: pa.Table) -> None:
-    """Arrow ends a quotation at the end of the file, so one that was left open swallows every later row."""
-    last = cells.columns[-1][-1].as_py() if cells.num_rows else None
-    if not last or len(last.strip().splitlines()) < 2:
-        return
-    size = min(source.size(), 1000)
-    if not source.read_at(size, source.size() - size).rstrip(b"\0 \r\n").endswith(b'"'):
-        raise Problem(
-            "invalid_data",
-            f"The quotation mark before {quote(last.splitlines()[0])} in row {cells.num_rows} of the CSV is "
-            "never closed. Close it, or take it out.",
-            row=cells.num_rows,
-        )
 
 
 def _split(source: pa.NativeFile, options: ReadOptions, skip_blank_lines: bool = True) -> pa.Table:
@@ -76,7 +62,7 @@ def _split(source: pa.NativeFile, options: ReadOptions, skip_blank_lines: bool =
             ),
         )
         cells.column_names  # noqa: B018  (decodes the header)
-    except (pa.ArrowInvalid, UnicodeError, LookupError) as error:
+    except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
             row = ragged[0]
             raise Problem(

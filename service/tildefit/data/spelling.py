@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from datetime import UTC, date, datetime, timedelta
 
 MISSING_AMONG_NUMBERS = frozenset({"NA", "N/A", "NaN", "na", "n/a", "nan", "NAN", "#N/A"})
@@ -52,10 +53,15 @@ def write_number(value: float) -> str:
     return fixed if len(fixed) <= len(scientific) else scientific
 
 
+def plain_text(text: str) -> str:
+    """Trimmed, and with one spelling for an accented letter, which macOS often writes as two characters."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def write_level(value: str | bool | float) -> str:
     """The label of a value as a level. Whole numbers are written in full, as R writes integers."""
     if isinstance(value, str):
-        return value.strip()
+        return plain_text(value)
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     if isinstance(value, int) or (value.is_integer() and abs(value) < 2**63):

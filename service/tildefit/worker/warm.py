@@ -6,13 +6,16 @@ from typing import Any, cast
 
 import numpy as np
 import orjson
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 import tildefit.worker.process  # noqa: F401
+from tildefit.data.quotations import require_closed_quotations
 from tildefit.errors import Problem
 from tildefit.worker.messages import Message
 from tildefit.worker.operations import fit
 from tildefit.worker.requests import Caller
+from tildefit_schemas.data import ReadOptions
 
 _MODELS: list[dict[str, Any]] = [
     {"formula": "y ~ x * f"},
@@ -38,6 +41,7 @@ def _warm() -> None:
         request = {"data": {"columns": columns}, "model": model, "analyses": analyses}
         with np.errstate(all="ignore"), suppress(Problem):  # a low limit may refuse it
             fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), Caller("", cast(Any, None)))
+    require_closed_quotations(pa.BufferReader(b"x"), ReadOptions())
     gc.freeze()  # what is loaded stays shared between the workers, and is never scanned again
 
 

@@ -1,0 +1,69 @@
+"""Finds a stray quotation mark in delimited text. Arrow reads on to the next one, and so swallows rows."""
+
+import codecs
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tildefit.errors import Problem, quote
+from tildefit.numerics import kernel
+from tildefit_schemas.data import ReadOptions
+
+_MARK, _SPACE, _FEED, _RETURN = b'" \n\r'
+
+
+def require_closed_quotations(source: pa.NativeFile, options: ReadOptions) -> None:
+    source.seek(0)
+    text = memoryview(source.read_buffer())
+    if codecs.lookup(options.encoding).name != "utf-8":
+        text = memoryview(str(text, options.encoding, "replace").encode(errors="replace"))
+    text = text[3 * (bytes(text[:3]) == codecs.BOM_UTF8) :].toreadonly()
+    start, row = _stray_mark(np.frombuffer(text, np.uint8), ord(options.delimiter))
+    if start >= 0:
+        words = bytes(text[start + 1 : start + 100]).decode(errors="ignore").splitlines()[0]
+        raise Problem(
+            "invalid_data",
+            f"The quotation mark before {quote(words)} in {f'row {row}' if row else 'the header'} of the CSV is "
+            "never closed. Close it, or take it out.",
+            row=row,
+        )
+
+
+@kernel
+def _stray_mark(text: NDArray[np.uint8], delimiter: int) -> tuple[int, int]:
+    """The place and row of a mark whose quotation covers several lines and does not end where a cell does."""
+    at, row, before = 0, 0, _FEED
+    while at < len(text):
+        if text[at] == _MARK and (before == delimiter or _breaks(before)):
+            end, several_lines = _quotation(text, at + 1)
+            after = end + 1
+            while after < len(text) and text[after] == _SPACE != delimiter:
+                after += 1
+            closed = after == len(text) or (after < len(text) and (text[after] == delimiter or _breaks(text[after])))
+            if several_lines and not closed:
+                return at, row
+            at, before = end + 1, _MARK
+        else:
+            row += _breaks(text[at]) and not _breaks(before)
+            at, before = at + 1, int(text[at])
+    return -1, row
+
+
+@kernel
+def _quotation(text: NDArray[np.uint8], at: int) -> tuple[int, bool]:
+    """Where it ends, and whether anything follows a line break in it. A doubled mark stands for itself."""
+    several_lines = False
+    while at < len(text):
+        several_lines |= _breaks(text[at - 1]) and not _breaks(text[at])
+        if text[at] == _MARK:
+            if at + 1 == len(text) or text[at + 1] != _MARK:
+                break
+            at += 1
+        at += 1
+    return at, several_lines
+
+
+@kernel
+def _breaks(character: int) -> bool:
+    return (character == _FEED) | (character == _RETURN)
