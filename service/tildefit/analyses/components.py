@@ -16,6 +16,9 @@ from tildefit.models.mixed.measures import residual_variance
 from tildefit_schemas.model import Regression
 from tildefit_schemas.summary import Notice
 
+_EXTREME_ICC = 0.97
+"""A standard deviation of about 10 in the log odds."""
+
 
 def random_terms(fit: Fit) -> Iterator[tuple[RandomTerm, list[str], TermEstimate]]:
     """Each term, with its effects' names and its estimate."""
@@ -46,6 +49,13 @@ def is_singular(fit: Fit) -> bool:
 
 
 def variance_notices(fit: Fit) -> Iterator[Notice]:
+    if fit.family.link.latent_variance and (fit.statistics.icc or 0) > _EXTREME_ICC:
+        yield Notice(
+            code="extreme_variance",
+            message="The random effects predict nearly every row perfectly. The approximate likelihood is then "
+            "poor, and the variances, coefficients and errors may be far off. Use fewer random effects, or model "
+            "one row for each group.",
+        )
     if unknown := [term for term, _, estimate in random_terms(fit) if not estimate.known.all()]:
         widest = max(reversed(unknown), key=lambda term: len(term.effects.terms))
         yield Notice(

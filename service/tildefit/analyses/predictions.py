@@ -45,7 +45,8 @@ def run(fit: Fit, options: PredictionOptions, table: Table | None = None) -> Pre
         status[places[outside]] = "out_of_range"
         columns = {name: np.where(outside, np.nan, values) for name, values in columns.items()}
     if options.interval == "prediction":
-        size = 1.0 if table else fit.family.size_of(fit.sample.outcome)
+        weights_repeat_rows = fit.random and fit.family.name != "gaussian"  # so the dispersion is already a row's
+        size = 1.0 if table or weights_repeat_rows else fit.family.size_of(fit.sample.outcome)
         found = replace(found, std_error=np.sqrt(found.std_error**2 + unknown))
         limits = _prediction_limits(fit, found, size)
         columns["pred_low"], columns["pred_high"] = np.where(np.isnan(columns["estimate"]), np.nan, limits)
@@ -111,7 +112,8 @@ def _uncertainty(fit: Fit, frame: Frame, own_groups: bool, fitted: bool) -> tupl
     df = degrees_of_rows(fit, frame.design)
     if not (fit.random and own_groups):
         return frame.design.row_norms(fit.root), df
-    seen = np.all([part.groups >= 0 for part in frame.random], axis=0) & np.isfinite(df)
+    seen = np.all([part.groups >= 0 for part in frame.random], axis=0)
+    seen &= fit.spec.df_method not in (None, "asymptotic")
     return fit.random.prediction_errors(frame, fit.root, fitted), np.where(seen, fit.random.residual_df, df)
 
 

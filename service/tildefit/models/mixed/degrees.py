@@ -24,7 +24,7 @@ class Satterthwaite:
     def each(self, contrasts: Floats) -> Floats:
         whitened = contrasts @ self.root
         relative = np.vecdot(whitened @ self.errors, whitened) / np.vecdot(whitened, whitened)
-        return 2 / np.square(relative).sum(axis=0)
+        return np.where(whitened.any(axis=1), 2 / np.square(relative).sum(axis=0), np.inf)  # zero is known exactly
 
     def joint(self, contrasts: Floats) -> tuple[float, float]:
         """Matches the mean of the F statistic, over independent contrasts (Fai and Cornelius 1996)."""

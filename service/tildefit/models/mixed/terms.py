@@ -68,11 +68,21 @@ def _require_replication(sample: Sample, term: RandomTerm, part: RandomRows, lev
             what = f"{quote(term.text)} has {effects:,} random effects for {outcome.count:,.0f} rows"
         mend = "Take out the term." if effects == levels else "Drop a random slope."
         raise unidentified(f"{what}, so its variance cannot be told from the residual variance. {mend}")
-    if outcome.classes and sample.family.link.is_probability and term.effects.intercept:
+    if term.effects.intercept and _needs_variation_within(sample, levels):
         shown = np.empty(levels)
         shown[part.groups] = outcome.y
         if (shown[part.groups] == outcome.y).all():
+            fault = "the variance between its levels has no finite estimate"
             raise unidentified(
-                f"The response never varies within a level of {group}, so the variance between its levels has no "
-                f"finite estimate. Model one row for each level, without {quote(term.text)}."
+                f"The response never varies within a level of {group}, so "
+                f"{fault if outcome.classes else 'there is no residual variance'}. "
+                f"Model one row for each level, without {quote(term.text)}."
             )
+
+
+def _needs_variation_within(sample: Sample, levels: int) -> bool:
+    """Whether the likelihood has no maximum without it. A linear model finds that out as it is fitted."""
+    family, outcome = sample.family, sample.outcome
+    if family.shape_kind == "dispersion" and not family.is_linear:
+        return outcome.count > levels and sample.frame.offset is None
+    return bool(outcome.classes) and family.link.is_probability
