@@ -36,7 +36,36 @@ def trial():
     }
 
 
-SEEDED = {"trial": trial}
+def schools(seed=2):
+    """Unbalanced pupils in classes in schools, crossed with raters, and a response for every family."""
+    random, rows = np.random.RandomState(seed), 240
+    room, rater = random.randint(0, 36, rows), random.randint(0, 9, rows)
+    school, x = room // 3, random.uniform(0, 4, rows).round(2)
+    a, size = random.randint(0, 3, rows), random.normal(size=12).round(2)[school]
+    signal = 0.2 * (x - 2) + 0.3 * (a == 1) + 0.2 * size
+    for groups, spread, values in ((school, 0.5, 1), (school, 0.3, x - 2), (room, 0.4, 1), (rater, 0.4, 1)):
+        signal += random.normal(0, spread, 36)[groups] * values
+    trials, chance = random.randint(3, 15, rows), 1 / (1 + np.exp(-signal))
+    return {
+        "school": np.char.add("s", (school + 10).astype(str)),
+        "room": np.char.add("r", (room % 3).astype(str)),
+        "rater": np.char.add("j", rater.astype(str)),
+        "x": x,
+        "a": np.array(["p", "q", "r"])[a],
+        "size": size,
+        "room_size": random.normal(size=36).round(2)[room],
+        "w": random.uniform(0.5, 3, rows).round(2),
+        "repeats": random.randint(1, 4, rows),
+        "trials": trials,
+        "y": (10 + 2 * signal + random.normal(size=rows)).round(3),
+        "amount": random.gamma(20, np.exp(2 + signal / 4) / 20).round(3),
+        "count": random.poisson(random.gamma(5, np.exp(2.5 + signal / 3) / 5)),
+        "hits": random.binomial(trials, chance),
+        "won": random.binomial(1, chance),
+    }
+
+
+SEEDED = {"trial": trial, "schools": schools}
 
 
 @cache
