@@ -1,6 +1,6 @@
 """What all schemas share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -15,6 +15,11 @@ class Schema(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+
+class Analysis(NamedTuple):
+    options: type[Schema]
+    result: type[Schema]
 
 
 def optional_key(alias: str | None = None) -> Any:

@@ -4,27 +4,24 @@ An entry gives an analysis its key in requests and replies. Its function is `run
 the same name under `tildefit.analyses`.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pydantic import create_model
 
-from tildefit_schemas.base import Schema, optional_key
+from tildefit_schemas import checks, inference
+from tildefit_schemas.base import Analysis, Schema, optional_key
 from tildefit_schemas.matrices import Covariance, ModelMatrix, NoOptions
 from tildefit_schemas.predictions import PredictionOptions, Predictions
 from tildefit_schemas.random_effects import RandomEffects
 from tildefit_schemas.summary import Summary
-
-
-class Analysis(NamedTuple):
-    options: type[Schema]
-    result: type[Schema]
-
 
 ANALYSES = {
     "predictions": Analysis(PredictionOptions, Predictions),
     "random_effects": Analysis(NoOptions, RandomEffects),
     "matrix": Analysis(NoOptions, ModelMatrix),
     "covariance": Analysis(NoOptions, Covariance),
+    **inference.ANALYSES,
+    **checks.ANALYSES,
 }
 
 

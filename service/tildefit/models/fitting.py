@@ -1,6 +1,5 @@
 """Hands a sample to the solver that its specification calls for."""
 
-from tildefit.errors import Problem
 from tildefit.models.fit import Fit
 from tildefit.models.fixed import fit_fixed
 from tildefit.models.mixed.fitting import fit_mixed
@@ -8,6 +7,4 @@ from tildefit.models.sample import Sample
 
 
 def fit_sample(sample: Sample) -> Fit:
-    if sample.spec.method == "firth":
-        raise Problem("invalid_model", "Firth's method is not available.")
     return fit_mixed(sample) if sample.frame.random else fit_fixed(sample)

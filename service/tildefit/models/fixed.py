@@ -8,8 +8,9 @@ from scipy import special
 from tildefit.errors import Problem
 from tildefit.models.degrees import SameDegrees
 from tildefit.models.families import Family, NegativeBinomial
+from tildefit.models.firth import Firth
 from tildefit.models.fit import Fit, likelihood_statistics
-from tildefit.models.glm import solve_glm, solve_with_theta
+from tildefit.models.glm import Solution, solve_glm, solve_with_theta
 from tildefit.models.misfit import measure_misfit, total_deviance
 from tildefit.models.sample import Sample
 from tildefit.models.sandwich import sandwich_root
@@ -17,8 +18,18 @@ from tildefit.numerics import Floats, inverse_root
 from tildefit_schemas.summary import Statistics
 
 
+def solve_fixed(sample: Sample) -> Solution:
+    if sample.spec.method != "firth":
+        return solve_with_theta(sample.frame, sample.outcome, sample.family)
+    if sample.family.shape_kind:
+        raise Problem(
+            "invalid_model", "Firth's method is for the binomial and Poisson families.", pointer="/model/method"
+        )
+    return Firth.of(sample.frame, sample.outcome, sample.family).solve()
+
+
 def fit_fixed(sample: Sample) -> Fit:
-    solution = solve_with_theta(sample.frame, sample.outcome, sample.family)
+    solution = solve_fixed(sample)
     outcome, family, rank = sample.outcome, solution.family, len(solution.kept)
     misfit, df = measure_misfit(family, outcome, solution.linear), outcome.count - rank
     deviance, pearson = solution.deviance, misfit.pearson

@@ -4,20 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from tildefit.models.basis import find_basis
 from tildefit.models.degrees import Degrees, SameDegrees
-from tildefit.models.families import NegativeBinomial, Poisson
+from tildefit.models.families import NegativeBinomial
 from tildefit.models.fit import Fit
-from tildefit.models.glm import solve_glm
 from tildefit.models.mixed import degrees
 from tildefit.models.mixed.effects import RandomEffects, TermEstimate
-from tildefit.models.mixed.laplace import LaplaceObjective
-from tildefit.models.mixed.linear import LinearObjective
 from tildefit.models.mixed.measures import measure
 from tildefit.models.mixed.objective import AnyPoint, Objective
 from tildefit.models.mixed.scoring import scoring_step
 from tildefit.models.mixed.search import Minimum
-from tildefit.models.mixed.solving import solve_generalized, solve_linear
+from tildefit.models.mixed.solving import pose_generalized, pose_linear, solve_generalized, solve_linear
 from tildefit.models.mixed.terms import Arrangement, arrange, unidentified
 from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, row_lengths
@@ -32,11 +28,10 @@ def fit_mixed(sample: Sample) -> Fit:
 
 def _fit_linear(sample: Sample) -> Fit:
     frame, outcome, spec = sample.frame, sample.outcome, sample.spec
-    arrangement, basis = arrange(sample), find_basis(frame.design, outcome.weights)
-    structure = arrangement.structure
+    arrangement = arrange(sample)
+    objective = pose_linear(sample, arrangement, spec.method == "reml")
+    structure, basis = arrangement.structure, objective.basis
     strata = degrees.between_within(sample, basis.kept) if spec.df_method == "between_within" else None
-    y = outcome.y if frame.offset is None else outcome.y - frame.offset
-    objective = LinearObjective(structure, basis, outcome, y, spec.method == "reml")
     minimum = solve_linear(objective)
     point, sigma = minimum.point, np.sqrt(objective.variance(minimum.point))
     plain = basis.to_model(objective.coefficient_root(point))
@@ -86,16 +81,8 @@ def _fit_linear(sample: Sample) -> Fit:
 
 
 def _fit_generalized(sample: Sample) -> Fit:
-    frame, outcome, family = sample.frame, sample.outcome, sample.family
-    arrangement = arrange(sample)
-    start = solve_glm(frame, outcome, Poisson(family.link) if isinstance(family, NegativeBinomial) else family)
-    rest = np.flatnonzero(np.isfinite(start.linear))
-    if not len(rest):
-        raise unidentified("The fixed effects predict every row perfectly, so no variance is left to estimate.")
-    if len(rest) < frame.rows:  # rows that the fixed effects separate add nothing to the likelihood
-        arrangement, frame, outcome = arrange(sample, rest), frame.take(rest), outcome.take(rest)
-    structure, basis = arrangement.structure, find_basis(frame.design, outcome.weights)
-    objective = LaplaceObjective(structure, basis, frame.offset, outcome, family)
+    objective, start = pose_generalized(sample)
+    arrangement, structure, basis = objective.arrangement, objective.structure, objective.basis
     minimum = solve_generalized(objective, start, sample.spec.quadrature_points or 1)
     point, root = minimum.point, minimum.others_root[: basis.rank]
     family = point.rows.family
@@ -112,7 +99,7 @@ def _fit_generalized(sample: Sample) -> Fit:
         minimum.others_root[-1] if family.shape_kind else np.zeros(root.shape[1]),
     )
     linear = start.linear.copy()
-    linear[rest] = point.rows.linear
+    linear[np.isfinite(linear)] = point.rows.linear
     fixed = basis.design.times(point.others[: basis.rank])
     statistics, pearson = measure(sample, family, effects, minimum.value, len(start.kept), fixed, linear)
     return Fit(

@@ -14,7 +14,7 @@ import numpy as np
 from tildefit.models.basis import Basis
 from tildefit.models.families import Family
 from tildefit.models.mixed.objective import Point, Precision, precision_at
-from tildefit.models.mixed.structure import Structure
+from tildefit.models.mixed.terms import Arrangement
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, blocks, inverse_root
 
@@ -61,14 +61,17 @@ class Integral(NamedTuple):
 
 class LaplaceObjective:
     def __init__(
-        self, structure: Structure, basis: Basis, offset: Floats | None, outcome: Outcome, family: Family
+        self, arrangement: Arrangement, basis: Basis, offset: Floats | None, outcome: Outcome, family: Family
     ) -> None:
-        self.structure, self.basis, self.offset, self.outcome, self.family = structure, basis, offset, outcome, family
+        self.arrangement, self.structure = arrangement, arrangement.structure
+        self.basis, self.offset, self.outcome, self.family = basis, offset, outcome, family
         self.runs = list(blocks(len(outcome)))
         self._saturated = None if family.shape_kind else family.saturated(outcome)
 
     def at(self, root: Floats, others: Floats, near: LaplacePoint | None, gain: float) -> LaplacePoint | None:
         family = self.family.with_shape(float(np.exp(others[-1]))) if self.family.shape_kind else self.family
+        if not (1e-9 < family.shape < 1e30 if family.shape_kind == "theta" else 0 < family.shape < np.inf):
+            return None
         fixed = self.basis.design.times(others[: self.basis.rank])
         if self.offset is not None:
             fixed += self.offset

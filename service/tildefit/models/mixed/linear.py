@@ -4,8 +4,10 @@
 last the response's residuals from them, so that neither units nor a large mean cost digits.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from math import log, pi, sqrt
+from typing import Self
 
 import numpy as np
 
@@ -27,25 +29,36 @@ class LinearPoint(Point):
 
 
 class LinearObjective:
-    def __init__(self, structure: Structure, basis: Basis, outcome: Outcome, y: Floats, restricted: bool) -> None:
-        self.structure, self.basis, self.restricted = structure, basis, restricted
-        design, weights, rank = basis.design, outcome.weights, basis.rank
-        self.least_squares = basis.solve(design.transposed_times(outcome.weighted(y)))
-        residuals = y - design.times(self.least_squares)
-        weighted = outcome.weighted(residuals)
-        self.squares = np.eye(rank + 1)
-        self.squares[-1, :-1] = self.squares[:-1, -1] = design.transposed_times(weighted) @ basis.root
-        self.squares[-1, -1] = weighted @ residuals
-        self.products = structure.cross_products(design.extended([residuals]), weights)
-        self.products[:, :-1] = self.products[:, :-1] @ basis.root
+    """It needs a response: see `with_response`."""
+
+    least_squares: Floats
+    squares: Floats
+    products: Floats
+
+    def __init__(self, structure: Structure, basis: Basis, outcome: Outcome, restricted: bool) -> None:
+        self.structure, self.basis, self.outcome, self.restricted = structure, basis, outcome, restricted
+        weights, self._rows = outcome.weights, slice(0, len(outcome))
+        self._fixed_products = structure.cross_products(basis.design, weights) @ basis.root
         self.gram = np.zeros(structure.entries)
-        structure.add_gram(np.ones(len(y)) if weights is None else weights, slice(0, len(y)), self.gram)
-        self.df = outcome.count - restricted * rank
+        structure.add_gram(np.ones(len(outcome)) if weights is None else weights, self._rows, self.gram)
+        self.df = outcome.count - restricted * basis.rank
         self.constant = -2 * restricted * float(np.log(basis.root.diagonal()).sum())
         if outcome.precision is not None:
             self.constant -= outcome.count * float(np.average(np.log(outcome.precision), weights=outcome.repeats))
-        self.average_weight = outcome.total_weight / outcome.count
         self._most_levels = float(structure.levels.max())
+
+    def with_response(self, y: Floats) -> Self:
+        """`y` has any offset taken off."""
+        basis, outcome, new = self.basis, self.outcome, copy(self)
+        new.least_squares = basis.solve(basis.design.transposed_times(outcome.weighted(y)))
+        residuals = y - basis.design.times(new.least_squares)
+        weighted, by_effect = outcome.weighted(residuals), np.zeros((self.structure.size, 1))
+        new.squares = np.eye(basis.rank + 1)
+        new.squares[-1, :-1] = new.squares[:-1, -1] = basis.design.transposed_times(weighted) @ basis.root
+        new.squares[-1, -1] = weighted @ residuals
+        self.structure.add_transposed(weighted, self._rows, by_effect)
+        new.products = np.concatenate([self._fixed_products, by_effect], axis=1)
+        return new
 
     def at(self, root: Floats, others: Floats = _NONE, near: object = None, gain: float = 0.0) -> LinearPoint | None:
         structure, df = self.structure, self.df

@@ -18,7 +18,7 @@ _BATCH_VALUES = 30_000
 
 class QuadratureObjective(LaplaceObjective):
     def __init__(self, laplace: LaplaceObjective, points: int) -> None:
-        super().__init__(laplace.structure, laplace.basis, laplace.offset, laplace.outcome, laplace.family)
+        super().__init__(laplace.arrangement, laplace.basis, laplace.offset, laplace.outcome, laplace.family)
         nodes, weights = special.roots_hermitenorm(points)
         grid = np.array(list(product(range(points), repeat=len(self.structure.values))))
         self.nodes = nodes[grid]

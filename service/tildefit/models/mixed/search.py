@@ -44,14 +44,25 @@ class Minimum(Generic[AnyPoint]):
 
 class Search(Generic[AnyPoint]):
     def __init__(
-        self, objective: Objective[AnyPoint], point: AnyPoint, live: Mask | None = None, steps: int = 0
+        self,
+        objective: Objective[AnyPoint],
+        point: AnyPoint,
+        live: Mask | None = None,
+        steps: int = 0,
+        gain: float = 0.0,
     ) -> None:
         self.objective, self.point, self.steps = objective, point, steps
         self.live = np.ones(len(point.root), bool) if live is None else live
-        self.tolerance = min(1e-12 * float(objective.structure.levels.min()) ** 2, 1e-7)
+        self.tolerance = gain or min(1e-12 * float(objective.structure.levels.min()) ** 2, 1e-7)
 
     def run(self, errors: bool = True, scoring: bool = True, ceiling: float = np.inf) -> Minimum[AnyPoint] | None:
         """None unless there is a minimum under the `ceiling`. Without `scoring`, the start is taken as near."""
+        try:
+            return self._run(errors, scoring, ceiling)
+        except np.linalg.LinAlgError:  # it has strayed to where the information is not finite
+            return None
+
+    def _run(self, errors: bool, scoring: bool, ceiling: float) -> Minimum[AnyPoint] | None:
         for attempt in range(_MOST_ROUNDS):
             descent = _Descent(self, *(self._approach() if scoring or attempt else self._metric()))
             if attempt % 3 == 2:

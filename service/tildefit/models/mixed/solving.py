@@ -5,29 +5,63 @@ from collections.abc import Iterator
 import numpy as np
 
 from tildefit.errors import Problem
-from tildefit.models.families import NegativeBinomial
-from tildefit.models.glm import Solution
+from tildefit.models.basis import find_basis
+from tildefit.models.families import NegativeBinomial, Poisson
+from tildefit.models.glm import Solution, solve_glm
 from tildefit.models.mixed.laplace import LaplaceObjective, LaplacePoint
 from tildefit.models.mixed.linear import LinearObjective, LinearPoint
 from tildefit.models.mixed.objective import AnyPoint, Objective
 from tildefit.models.mixed.quadrature import QuadratureObjective
 from tildefit.models.mixed.search import Minimum, Search
-from tildefit.models.mixed.terms import unidentified
+from tildefit.models.mixed.terms import Arrangement, arrange, unidentified
+from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, inverse_root
 
 _FEW_LEVELS = 30
 """With no more than this many levels for each effect, a likelihood may have several peaks."""
 
 
-def solve_linear(objective: LinearObjective, errors: bool = True) -> Minimum[LinearPoint]:
-    size = len(objective.structure.values)
-    if not (first := objective.at(np.sqrt(0.3 / objective.average_weight) * np.eye(size))):
+def pose_linear(sample: Sample, arrangement: Arrangement, restricted: bool) -> LinearObjective:
+    frame, outcome = sample.frame, sample.outcome
+    objective = LinearObjective(arrangement.structure, find_basis(frame.design, outcome.weights), outcome, restricted)
+    return objective.with_response(outcome.y if frame.offset is None else outcome.y - frame.offset)
+
+
+def pose_generalized(sample: Sample, arrangement: Arrangement | None = None) -> tuple[LaplaceObjective, Solution]:
+    """Also gives the fit without random effects. Rows that it separates add nothing, and are left out."""
+    frame, outcome, family = sample.frame, sample.outcome, sample.family
+    arrangement = arrangement or arrange(sample)
+    start = solve_glm(frame, outcome, Poisson(family.link) if isinstance(family, NegativeBinomial) else family)
+    if not len(rest := np.flatnonzero(np.isfinite(start.linear))):
+        raise unidentified("The fixed effects predict every row perfectly, so no variance is left to estimate.")
+    if len(rest) < frame.rows or arrangement.structure.values.shape[1] < frame.rows:
+        arrangement, frame, outcome = arrange(sample, rest), frame.take(rest), outcome.take(rest)
+    return LaplaceObjective(
+        arrangement, find_basis(frame.design, outcome.weights), frame.offset, outcome, family
+    ), start
+
+
+def original_effects(arrangement: Arrangement) -> Floats:
+    """The formula's effects, term by term, as combinations of the structure's."""
+    identity, pairs = (
+        np.eye(len(arrangement.structure.values)),
+        zip(arrangement.whitenings, arrangement.structure.spans, strict=True),
+    )
+    return np.vstack([whitening @ identity[span] for whitening, span in pairs])
+
+
+def solve_linear(objective: LinearObjective, errors: bool = True, near: Floats | None = None) -> Minimum[LinearPoint]:
+    """`near` is Λ of the fit that the response was drawn from. Among such fits, a hundredth of an error is nothing."""
+    outcome, size = objective.outcome, len(objective.structure.values)
+    if near is not None and (point := objective.at(near)) and (found := Search(objective, point, gain=1e-4).run(False)):
+        return found
+    if not (first := objective.at(np.sqrt(0.3 * outcome.count / outcome.total_weight) * np.eye(size))):
         raise _no_residual_variance()
     left = objective.determinant_slope(first) - 1e-8 * first.precision.explained
     if objective.restricted and inverse_root(left) is None:
         raise unidentified(
-            "The fixed effects already give each level of a grouping its own coefficient, so nothing is left "
-            "for its random effect. Keep the grouping among the fixed terms or the random ones, not both."
+            "The fixed effects already fit, level by level, what a random effect would, so its variance cannot be "
+            "estimated. Keep a grouping among the fixed terms or the random ones, not both, or drop a random slope."
         )
     best, reached = _lowest(objective, first, errors)
     if reached.noise > 1e-4:
@@ -72,7 +106,7 @@ def _lowest(objective: Objective[AnyPoint], first: AnyPoint, errors: bool) -> tu
     best = search.run(errors)
     if best is None or _may_have_other_peaks(objective, best):
         for root in _other_starts(objective, first.root, search.point.root):
-            point = objective.at(root, search.point.others, None, np.inf)
+            point = objective.at(root, first.others, None, np.inf)
             found = (
                 Search(objective, point).run(errors, ceiling=best.value - 1e-6 if best else np.inf) if point else None
             )
