@@ -145,6 +145,7 @@ def test_a_model_of_the_truth_raises_no_warning(service, seed):
         ("size ~ x + (1 | school)", {}, "no residual variance"),
         ("exp(size) ~ x + (1 | school)", {"family": "gamma", "link": "log"}, "no residual variance"),
         ("amount ~ (1 | row)", {"family": "gamma", "weights": "repeats", "weights_kind": "frequency"}, "never varies"),
+        ("amount ~ (1 | row)", {"family": "gamma", "weights": "repeats"}, "never varies"),
         ("size > 0 ~ x + (1 | school)", BINOMIAL, "never varies"),
         ("x > 2 ~ x + (1 | school)", BINOMIAL, "every row perfectly"),
         ("y ~ (1 | school) + (1 | rater)", {"df_method": "between_within"}, "crossed"),

@@ -84,5 +84,6 @@ def _needs_variation_within(sample: Sample, levels: int) -> bool:
     """Whether the likelihood has no maximum without it. A linear model finds that out as it is fitted."""
     family, outcome = sample.family, sample.outcome
     if family.shape_kind == "dispersion" and not family.is_linear:
-        return outcome.count > levels and sample.frame.offset is None
+        observations = outcome.count if family.name == "gaussian" else outcome.total_weight
+        return observations > levels and sample.frame.offset is None
     return bool(outcome.classes) and family.link.is_probability
