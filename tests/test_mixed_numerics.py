@@ -29,7 +29,7 @@ FAMILIES = [
 
 def prepared(formula, **model):
     sample = take_sample(Source(table_of_columns(SCHOOLS)), Regression(formula=formula, **model))
-    return sample, arrange(sample).structure, find_basis(sample.frame.design, sample.outcome.weights)
+    return sample, arrange(sample), find_basis(sample.frame.design, sample.outcome.weights)
 
 
 def assert_slopes_are_differences(objective, size, others):
@@ -52,17 +52,17 @@ def assert_slopes_are_differences(objective, size, others):
 
 @pytest.mark.parametrize("restricted", [True, False])
 def test_the_linear_gradient(restricted):
-    sample, structure, basis = prepared(f"y ~ x + a + {CROSSED}", weights="w")
-    objective = LinearObjective(structure, basis, sample.outcome, sample.outcome.y, restricted)
-    assert_slopes_are_differences(objective, 0.7, np.zeros(0))
+    sample, arrangement, basis = prepared(f"y ~ x + a + {CROSSED}", weights="w")
+    objective = LinearObjective(arrangement.structure, basis, sample.outcome, restricted)
+    assert_slopes_are_differences(objective.with_response(sample.outcome.y), 0.7, np.zeros(0))
 
 
 @pytest.mark.parametrize(("terms", "points"), [(CROSSED, 1), ("(1 | school)", 2), ("(x | school)", 3)])
 @pytest.mark.parametrize(("family", "link"), FAMILIES)
 def test_the_laplace_and_quadrature_gradients(family, link, terms, points):
     formula = f"{RESPONSES.get(family, 'amount')} ~ x + {terms}"
-    sample, structure, basis = prepared(formula, family=family, link=link, weights="repeats")
-    objective = LaplaceObjective(structure, basis, None, sample.outcome, sample.family)
+    sample, arrangement, basis = prepared(formula, family=family, link=link, weights="repeats")
+    objective = LaplaceObjective(arrangement, basis, None, sample.outcome, sample.family)
     intercept = float(sample.family.link.of(np.array(sample.outcome.average)))
     others = [intercept, 0.0, *[-1.0] * bool(sample.family.shape_kind)]
     size = 0.5 if link == "log" or family == "binomial" else 0.05 * intercept
