@@ -51,6 +51,8 @@ class Limits(Schema):
     """Of any one matrix that a fit must hold, such as that of crossed random effects."""
     covariance_parameters: PositiveInt = 120
     """Variances and correlations of a model's random effects."""
+    groups: PositiveInt = 50_000
+    """Groups of a grouped fit."""
     reply_values: PositiveInt = 20_000_000
     """Numbers in one analysis."""
     run_seconds: float = Field(default=120, gt=0, allow_inf_nan=False)

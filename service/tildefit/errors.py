@@ -31,12 +31,13 @@ def internal_error() -> Problem:
 
 
 @contextmanager
-def pointing_at(pointer: str) -> Iterator[None]:
-    """Tells a problem raised inside which part of the request it is about, unless it knows."""
+def pointing_at(pointer: str, always: bool = False) -> Iterator[None]:
+    """Tells a problem raised inside which part of the request it is about: `always`, or unless it knows."""
     try:
         yield
     except Problem as problem:
-        problem.facts.setdefault("pointer", pointer)
+        if always or "pointer" not in problem.facts:
+            problem.facts["pointer"] = pointer
         raise
 
 

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from collections.abc import AsyncGenerator, Awaitable, Iterator
+from contextlib import closing, contextmanager
+from typing import IO, Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
@@ -18,6 +18,7 @@ from tildefit.worker.messages import LARGEST_INLINE_BODY, Message
 from tildefit.worker.pool import Pool
 
 JSON = "application/json"
+Result = TypeVar("Result")
 
 
 def media_type(part: Request | UploadFile) -> str:
@@ -68,19 +69,40 @@ async def read_body(request: Request, limit: str) -> bytes | IO[bytes]:
 
 
 async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Response:
-    """A deadline or a closed connection stops the work. What an operation stores is a 201."""
-    settings: Settings = request.app.state.settings
+    """What an operation stores is a 201."""
+    message = Message({"operation": operation, "tenant": request.state.tenant, **head}, body)
+    return _response(request, await _in_time(request, body, request.app.state.pool.run(message)))
+
+
+async def dispatch_in_parts(request: Request, operation: str, body: bytes | IO[bytes], key: str) -> Response:
+    """Each worker answers with its part of one array, which the reply has under `key`."""
     pool: Pool = request.app.state.pool
+    head, count = {"operation": operation, "tenant": request.state.tenant}, pool.settings.workers
+    parts = [Message({**head, "part": (part, count)}, body) for part in range(count)]
+    replies = await _in_time(request, body, pool.run_all(parts))
+    if failed := [reply for reply in replies if "problem" in reply.head]:
+        for reply in replies:
+            reply.close()
+        return _response(request, failed[0])
+    return StreamingResponse(_joined(key, replies), media_type=JSON)
+
+
+async def _in_time(request: Request, body: bytes | IO[bytes], work: Awaitable[Result]) -> Result:
+    """A deadline or a closed connection stops the work."""
+    settings: Settings = request.app.state.settings
     try:
         async with asyncio.timeout(None) as deadline:
             with _watching(request, deadline, settings.limits.run_seconds):
-                reply = await pool.run(Message({"operation": operation, "tenant": request.state.tenant, **head}, body))
+                return await work
     except TimeoutError as error:
         detail = f"The request was stopped at the limit `run_seconds` of {settings.limits.run_seconds:g}."
         raise Problem("timed_out", f"{detail} Try fewer rows or a simpler model.", limit="run_seconds") from error
     finally:
         if not isinstance(body, bytes):  # closing a large file frees its pages, which takes a while
             await asyncio.to_thread(body.close)
+
+
+def _response(request: Request, reply: Message) -> Response:
     status, kind, headers = 200, JSON, {}
     if "problem" in reply.head:
         status, kind = reply.head["problem"], MEDIA_TYPE
@@ -117,3 +139,14 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
     with file:
         while piece := file.read(2**20):
             yield piece
+
+
+def _joined(key: str, arrays: list[Message]) -> Iterator[bytes]:
+    yield f'{{"{key}":['.encode()
+    comma = b""
+    for array in arrays:
+        with closing(array):
+            if items := array.content()[1:-1]:
+                yield from (comma, items)
+                comma = b","
+    yield b"]}"

@@ -25,6 +25,28 @@ FITS: Examples = {
         "data": {"csv": "claims,years,region\n4,120,north\n9,150,south\n2,80,north\n14,210,south\n5,160,north\n"},
         "model": {"formula": "claims ~ region + offset(log(years))", "family": "poisson"},
     },
+    "A mixed model, with profile intervals": {
+        "data": {"columns": _TRIAL},
+        "model": {"formula": "growth ~ strain + (1 | dose)"},
+        "analyses": {"random_effects": {}, "intervals": {}},
+    },
 }
+
+GROUPED: Examples = {
+    "A line for each strain": {
+        "data": {"columns": _TRIAL},
+        "model": {"formula": "growth ~ log2(dose)"},
+        "by": ["strain"],
+    }
+}
+
+COMPARISONS: Examples = {
+    "Does the strain matter?": {
+        "data": {"columns": _TRIAL},
+        "models": [{"formula": "growth ~ log2(dose)"}, {"formula": "growth ~ log2(dose) * strain"}],
+    }
+}
+
+SAMPLES: Examples = {"Overdispersed counts": {"family": "negative_binomial", "mean": 4, "theta": 1.5, "count": 20}}
 
 DATASETS: Examples = {"Columns, with a derived one": {"columns": _TRIAL, "derive": {"share": "died / exposed"}}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 
 from tildefit.data.columns import Column
 from tildefit.data.table import Table
@@ -45,6 +45,8 @@ class Source:
     derivations: tuple[Derivation, ...] = ()
     part: Ints | None = None
     """The rows to keep once the columns are derived, if not all."""
+    derived: Table | None = None
+    """The whole table with its derived columns, if parts are to share it."""
 
     def prepared(self, factors: Mapping[str, Sequence[Level]], derive: Mapping[str, str]) -> "Source":
         derived = {step.name for step in self.derivations}
@@ -59,9 +61,7 @@ class Source:
             return Source(self.raw.with_factors(plain), (*self.derivations, *steps))
 
     def table(self) -> Table:
-        table = self.raw
-        for step in self.derivations:
-            table = step.apply(table)
+        table = self.derived or reduce(lambda table, step: step.apply(table), self.derivations, self.raw)
         return table if self.part is None else table.take(self.part)
 
     def needed_for(self, names: Iterable[str]) -> tuple[list[str], tuple[Derivation, ...]]:

@@ -16,13 +16,13 @@ from tildefit.models.mixed.solving import (
     solve_generalized,
     solve_linear,
 )
-from tildefit.numerics import Floats, row_lengths
+from tildefit.numerics import Floats
 
 
 class Peak(NamedTuple):
     coefficients: Floats
     """NaN where one is separated."""
-    std_devs: Floats
+    covariance: Floats
     """Of the random effects, term by term."""
     shape: float
     value: float
@@ -54,7 +54,11 @@ class Refits:
         self._effects = original_effects(fit.random.arrangement) if fit.random else np.zeros((0, 0))
         if fit.random and fit.family.is_linear:
             self._linear = pose_linear(fit.sample, fit.random.arrangement, fit.spec.method == "reml")
-            self._start = fit.random.root / np.sqrt(fit.family.dispersion)
+            # A search cannot start on the boundary.
+            covariance, outcome = fit.random.root @ fit.random.root.T / fit.family.dispersion, fit.sample.outcome
+            self._start = np.linalg.cholesky(
+                covariance + np.diag(0.01 * self._linear.structure.levels / outcome.total_weight)
+            )
 
     def of(self, y: Floats) -> Peak:
         fit, sample = self.fit, self.fit.sample
@@ -65,19 +69,20 @@ class Refits:
                 linear.variance(found.point),
                 linear.basis.to_model(linear.coefficients(found.point)),
             )
-            return Peak(coefficients, self._std_devs(found.root) * np.sqrt(variance), variance, found.value)
+            return Peak(coefficients, self._covariance(found.root) * variance, variance, found.value)
         sample = replace(sample, outcome=replace(sample.outcome, y=y))
         if fit.random:
             objective, solution = pose_generalized(sample, fit.random.arrangement)
             minimum = solve_generalized(objective, solution, fit.spec.quadrature_points or 1, errors=False)
             coefficients = objective.basis.to_model(minimum.point.others[: objective.basis.rank])
-            peak = Peak(coefficients, self._std_devs(minimum.root), minimum.point.rows.family.shape, minimum.value)
+            peak = Peak(coefficients, self._covariance(minimum.root), minimum.point.rows.family.shape, minimum.value)
         else:
             solution = solve_fixed(sample)
             shape = solution.deviance / (sample.outcome.count - len(solution.kept))
             value = -2 * likeliest(solution.family, sample, solution.deviance)
-            peak = Peak(solution.coefficients, np.zeros(0), shape, value)
+            peak = Peak(solution.coefficients, self._effects, shape, value)
         return peak._replace(coefficients=np.where(solution.separated.any(axis=1), np.nan, peak.coefficients))
 
-    def _std_devs(self, root: Floats) -> Floats:
-        return row_lengths(self._effects @ root)
+    def _covariance(self, root: Floats) -> Floats:
+        root = self._effects @ root
+        return root @ root.T

@@ -30,7 +30,10 @@ class Message:
         return LENGTHS.pack(len(head), 0) + head, [self.body.fileno()]
 
     def content(self) -> bytes:
-        return self.body if isinstance(self.body, bytes) else self.body.read()
+        if isinstance(self.body, bytes):
+            return self.body
+        # Workers that share a file share its position too.
+        return os.pread(self.body.fileno(), os.fstat(self.body.fileno()).st_size, 0)
 
     def close(self) -> None:
         if not isinstance(self.body, bytes):

@@ -4,44 +4,43 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 import pyarrow as pa
+from pydantic import BaseModel
 
-from tildefit.analyses import RUNNERS
-from tildefit.analyses.summary import summarise
+from tildefit.analyses import comparison
+from tildefit.analyses.distributions import sample_distribution
 from tildefit.data.files import table_of_file
 from tildefit.design.source import Source
 from tildefit.errors import Problem, require_within
-from tildefit.models.fit import Fit
-from tildefit.models.fitting import fit_sample
-from tildefit.models.sample import take_sample
 from tildefit.settings import limits
 from tildefit.store.bundle import writing_bundle
 from tildefit.store.tables import write_source
+from tildefit.worker import fits
 from tildefit.worker.messages import Message
 from tildefit.worker.requests import Caller, parse_request
-from tildefit_schemas.base import Schema
-from tildefit_schemas.catalogue import FitReply
+from tildefit_schemas.comparison import CompareRequest
 from tildefit_schemas.data import Data, Dataset, FileOptions
-from tildefit_schemas.requests import FitRequest
+from tildefit_schemas.distributions import SampleRequest
+from tildefit_schemas.requests import FitRequest, GroupedRequest
 
 
-def fit(message: Message, caller: Caller) -> Schema:
-    request = parse_request(FitRequest, message.content())
-    fitted = fit_sample(take_sample(caller.source_of(request.data), request.model))
-    results = {name: _analyse(fitted, name, options, caller) for name, options in request.analyses if options}
-    return FitReply.model_validate(summarise(fitted) | results)
+def fit(message: Message, caller: Caller) -> BaseModel:
+    return fits.fit(parse_request(FitRequest, message.content()), caller)
 
 
-def _analyse(fitted: Fit, name: str, options: Schema, caller: Caller) -> Schema:
-    try:
-        if data := getattr(options, "data", None):
-            return RUNNERS[name](fitted, options, caller.source_of(data).table())
-        return RUNNERS[name](fitted, options)
-    except Problem as problem:
-        problem.facts["pointer"] = f"/analyses/{name}"
-        raise
+def fit_groups(message: Message, caller: Caller) -> BaseModel:
+    return fits.fit_groups(parse_request(GroupedRequest, message.content()), caller, *message.head["part"])
 
 
-def store_dataset(message: Message, caller: Caller) -> Schema:
+def compare(message: Message, caller: Caller) -> BaseModel:
+    request = parse_request(CompareRequest, message.content())
+    return comparison.compare(caller.source_of(request.data), request)
+
+
+def sample(message: Message, caller: Caller) -> BaseModel:
+    return sample_distribution(parse_request(SampleRequest, message.content()))
+
+
+def store_dataset(message: Message, caller: Caller) -> BaseModel:
     source = _uploaded(message, caller)
     if not source.raw.rows or not source.raw.loaders:
         raise Problem("invalid_data", "The data has no rows.")
@@ -71,4 +70,6 @@ def _open(message: Message) -> pa.NativeFile:
     return pa.memory_map(f"/dev/fd/{message.body.fileno()}")
 
 
-OPERATIONS: dict[str, Callable[[Message, Caller], Schema]] = {"fit": fit, "store_dataset": store_dataset}
+OPERATIONS: dict[str, Callable[[Message, Caller], BaseModel]] = {
+    operation.__name__: operation for operation in (fit, fit_groups, compare, sample, store_dataset)
+}

@@ -108,6 +108,15 @@ class Pool:
                 raise Problem("internal_error", "The worker died on this request, most likely for lack of memory.")
             return reply
 
+    async def run_all(self, requests: list[Message]) -> list[Message]:
+        """Side by side. If one fails, the others are stopped."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self.run(request)) for request in requests]
+        except* Problem as problems:
+            raise problems.exceptions[0] from None
+        return [task.result() for task in tasks]
+
     async def _take(self) -> _Worker:
         if self._waiting >= self.settings.limits.queued_requests:
             raise Problem("busy", "Every worker is busy and the queue is full. Try again in a moment.")

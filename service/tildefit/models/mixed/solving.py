@@ -67,7 +67,7 @@ def solve_linear(objective: LinearObjective, errors: bool = True, near: Floats |
     if reached.noise > 1e-4:
         raise _no_residual_variance()
     if not best:
-        raise _not_converged()
+        raise not_converged()
     return best
 
 
@@ -96,7 +96,7 @@ def solve_generalized(
         near = finer.at(best.point.root, best.point.others, best.point, 0.0)
         best = Search(finer, near, best.live, best.steps).run(errors, scoring=False) if near else None
     if not best:
-        raise _not_converged()
+        raise not_converged()
     return best
 
 
@@ -131,7 +131,7 @@ def _no_residual_variance() -> Problem:
     )
 
 
-def _not_converged() -> Problem:
+def not_converged() -> Problem:
     return Problem(
         "not_converged",
         "No maximum of the likelihood was found, from several starts. Try fewer random slopes, or the family's "

@@ -1,0 +1,45 @@
+"""The parametric bootstrap: responses drawn from a fit, with new random effects, and fitted again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tildefit.errors import Problem, require_within
+from tildefit.models.fit import Fit
+from tildefit.models.fitting import fit_sample
+from tildefit.models.refits import Peak, Refits
+from tildefit.models.simulation import draw_responses
+from tildefit.settings import limits
+
+
+def bootstrap(fits: Sequence[Fit], count: int, seed: int) -> Iterator[list[Peak]]:
+    """Draws from the first fit, and refits them all. A draw is left out if one of them has no maximum on it."""
+    fits = [_a_row_for_each_repeat(fit) for fit in fits]
+    source, refits = fits[0], [Refits(fit) for fit in fits]
+    frame, outcome, family = source.sample.frame, source.sample.outcome, source.family
+    if family.measures == "counts" and outcome.precision is not None:
+        detail = 'Counts with precision weights have no distribution to draw from. Set `weights_kind` to "frequency"'
+        raise Problem("invalid_model", f"{detail}, or use an offset.")
+    linear, size = (
+        np.where(np.isinf(source.linear), source.linear, frame.linear(source.coefficients)),
+        family.size_of(outcome),
+    )
+    for draws in draw_responses(source, frame, linear, size, count, np.random.default_rng(seed)):
+        for y in draws / np.rint(size) if family.measures == "shares" else draws:
+            try:
+                yield [refit.of(y) for refit in refits]
+            except Problem:
+                continue
+
+
+def _a_row_for_each_repeat(fit: Fit) -> Fit:
+    """Each repeat of a row needs a draw of its own."""
+    sample = fit.sample
+    if sample.outcome.repeats is None:
+        return fit
+    cells = sample.outcome.count * max(len(fit.coefficients), 1)
+    require_within(limits(), "table_cells", cells, "The size of the table with every repeat written out")
+    rows = np.repeat(np.arange(len(sample.outcome)), np.rint(sample.outcome.repeats).astype(np.intp))
+    outcome = replace(sample.outcome.take(rows), repeats=None)
+    return fit_sample(replace(sample, frame=sample.frame.take(rows), outcome=outcome, used=sample.positions[rows]))

@@ -1,0 +1,95 @@
+"""The operations that fit models."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from pydantic import RootModel
+
+from tildefit.analyses import RUNNERS
+from tildefit.analyses.summary import summarise
+from tildefit.data.columns import as_categories
+from tildefit.data.table import Table
+from tildefit.design.groups import find_groups
+from tildefit.design.source import Source
+from tildefit.errors import Problem, pointing_at, require_within
+from tildefit.formula.parser import parse
+from tildefit.formula.terms import expand_formula
+from tildefit.models.fitting import fit_sample
+from tildefit.models.sample import take_sample
+from tildefit.models.specification import complete
+from tildefit.numerics import Ints
+from tildefit.settings import limits
+from tildefit.worker.requests import Caller
+from tildefit_schemas.base import Schema
+from tildefit_schemas.catalogue import FitReply
+from tildefit_schemas.model import Regression
+from tildefit_schemas.requests import FitRequest, GroupedRequest, GroupFit
+
+_ROWS_PER_FIT = 3000
+"""A fit's overhead, in rows that cost as much."""
+_ABOUT_EVERY_GROUP = ("invalid_formula", "unknown_column")
+
+
+def fit(request: FitRequest, caller: Caller) -> Schema:
+    return _reply(caller.source_of(request.data), request.model, request, _new_rows(request, caller))
+
+
+def fit_groups(request: GroupedRequest, caller: Caller, part: int, parts: int) -> RootModel[list[GroupFit]]:
+    """One of several runs of groups, of about equal cost."""
+    source, new_rows = caller.source_of(request.data), _new_rows(request, caller)
+    table = source.table()
+    with pointing_at("/model/formula"):
+        formula = expand_formula(request.model.formula, (name for name in table.loaders if name not in request.by))
+    complete(request.model, formula)
+    has_dot = "." in parse(request.model.formula).names  # it does not stand for the columns of `by`
+    spec = request.model.model_copy(update={"formula": formula.text}) if has_dot else request.model
+    with pointing_at("/by"):
+        levels, members = _groups(table, request.by)
+    costs = np.cumsum([0, *(len(rows) + _ROWS_PER_FIT for rows in members)])
+    results, prepared = [], replace(source, derived=table)
+    for group in np.flatnonzero(costs[:-1] * parts // costs[-1] == part):
+        by = dict(zip(request.by, levels[group], strict=True))
+        try:
+            results.append(GroupFit(by=by, fit=_reply(replace(prepared, part=members[group]), spec, request, new_rows)))
+        except Problem as problem:
+            if problem.code in _ABOUT_EVERY_GROUP:
+                raise
+            results.append(GroupFit(by=by, error=problem.document()))
+    return RootModel[list[GroupFit]].model_construct(results)
+
+
+def _groups(table: Table, by: list[str]) -> tuple[list[list[str | None]], list[Ints]]:
+    """Each group's levels and rows. Rows that lack a level make groups of their own, after the others."""
+    if not table.rows:
+        raise Problem("invalid_data", "The data has no rows.", pointer="/data")
+    factors = [as_categories(table[name]) for name in by]
+    whole = [
+        replace(f, codes=np.where(f.codes < 0, np.int32(len(f.levels)), f.codes), levels=(*f.levels, ""))
+        for f in factors
+    ]
+    grouping, codes = find_groups(whole)
+    require_within(limits(), "groups", len(grouping), "The number of groups", "Try a random effect, such as (1 | g).")
+    levels = [
+        [f.levels[i] or None for f, i in zip(whole, places, strict=True)] for places in grouping.members.T.tolist()
+    ]
+    return levels, np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+
+def _new_rows(request: FitRequest, caller: Caller) -> dict[str, Table]:
+    """The tables that analyses bring."""
+    tables = {}
+    for name, options in request.analyses:
+        if data := getattr(options, "data", None):
+            with pointing_at(f"/analyses/{name}", always=True):
+                tables[name] = caller.source_of(data).table()
+    return tables
+
+
+def _reply(source: Source, spec: Regression, request: FitRequest, new_rows: Mapping[str, Table]) -> FitReply:
+    fitted, results = fit_sample(take_sample(source, spec)), {}
+    for name, options in request.analyses:
+        if options:
+            with pointing_at(f"/analyses/{name}", always=True):
+                results[name] = RUNNERS[name](fitted, options, *([new_rows[name]] if name in new_rows else []))
+    return FitReply.model_validate(summarise(fitted) | results)
