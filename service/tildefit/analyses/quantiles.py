@@ -1,0 +1,52 @@
+"""Quantile residuals (Dunn and Smyth 1996): each response's place in the distribution that the model gives it."""
+
+import numpy as np
+from scipy import special
+
+from tildefit.errors import Problem
+from tildefit.models.fit import Fit
+from tildefit.models.simulation import are_whole, fitted_rows, fitted_sizes, require_distribution
+from tildefit.numerics import Floats
+
+
+def observed_responses(fit: Fit) -> Floats:
+    """On the scale of the draws. Refuses a response that the model could not have drawn."""
+    y, sizes = fit.sample.outcome.y, fitted_sizes(fit)
+    require_distribution(fit, sizes)
+    if fit.family.measures != "shares":
+        return y
+    if not are_whole(y * sizes):
+        raise Problem("invalid_model", "Some numbers of successes are not whole, so no draw can be compared with them.")
+    return np.rint(y * sizes)
+
+
+def exact_quantiles(fit: Fit, conditional: bool, rng: np.random.Generator) -> Floats | None:
+    """None where random effects leave the distribution with no closed form."""
+    family, observed, sizes = fit.family, observed_responses(fit), fitted_sizes(fit)
+    frame, linear = fitted_rows(fit, conditional)
+    if fit.random and frame.random:
+        if not family.is_linear:
+            return None
+        variance = fit.random.unknown_variance(frame.without_groups()) + family.dispersion / sizes
+        return special.ndtr((observed - linear) / np.sqrt(variance))
+    distribution = family.distribution(family.link.inverse(linear).value, sizes)
+    if family.measures == "amounts":
+        return distribution.cdf(observed)
+    return rng.uniform(size=len(observed)) * distribution.pmf(observed) + distribution.cdf(observed - 1)
+
+
+class Ranks:
+    """Counts the draws below each response, and those equal to it, a batch at a time."""
+
+    def __init__(self, observed: Floats) -> None:
+        self.observed = observed
+        self.below, self.equal, self.drawn = np.zeros((3, len(observed)))
+
+    def add(self, draws: Floats) -> None:
+        self.below += (draws < self.observed).sum(axis=0)
+        self.equal += (draws == self.observed).sum(axis=0)
+        self.drawn += (draws == draws).sum(axis=0)
+
+    def quantiles(self, rng: np.random.Generator) -> Floats:
+        """DHARMa's scaled residuals: ties are broken at random, and a response beyond every draw is 0 or 1."""
+        return (self.below + self.equal * rng.uniform(size=len(self.observed))) / self.drawn

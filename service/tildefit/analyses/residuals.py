@@ -1,0 +1,52 @@
+"""Each row's residuals and influence."""
+
+import numpy as np
+
+from tildefit.analyses.quantiles import Ranks, exact_quantiles, observed_responses
+from tildefit.analyses.reply import require_room, spread
+from tildefit.analyses.row_measures import RowMeasures
+from tildefit.errors import Problem
+from tildefit.models.fit import Fit
+from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes
+from tildefit.numerics import Floats
+from tildefit_schemas.checks import ResidualOptions, Residuals
+
+_MEASURES = (
+    "fitted",
+    "response",
+    "pearson",
+    "deviance",
+    "standardized",
+    "studentized",
+    "leverage",
+    "cooks_distance",
+    "normalized",
+)
+_USUAL_DRAWS = 20_000_000
+
+
+def run(fit: Fit, options: ResidualOptions) -> Residuals:
+    rows, places, measures = fit.sample.table.rows, fit.sample.positions, RowMeasures(fit)
+    require_room(rows * (len(_MEASURES) + 1), "Send fewer rows, or ask for `diagnostics`.")
+    columns = {name: getattr(measures, name) for name in _MEASURES}
+    try:
+        columns["quantile"], simulations = _quantiles(fit, options)
+    except Problem:  # the other columns need no distribution
+        columns["quantile"], simulations = np.full(len(places), np.nan), None
+    return Residuals.model_construct(
+        conditional=options.conditional if fit.random else None,
+        simulations=simulations,
+        seed=options.seed,
+        **{name: spread(values, places, rows) for name, values in columns.items()},  # type: ignore[arg-type]
+    )
+
+
+def _quantiles(fit: Fit, options: ResidualOptions) -> tuple[Floats, int | None]:
+    rng = np.random.default_rng(options.seed)
+    if (exact := exact_quantiles(fit, options.conditional, rng)) is not None:
+        return exact, None
+    ranks = Ranks(observed_responses(fit))
+    count = options.simulations or min(max(_USUAL_DRAWS // len(fit.linear), 20), 250)
+    for draws in draw_responses(fit, *fitted_rows(fit, options.conditional), fitted_sizes(fit), count, rng):
+        ranks.add(draws)
+    return ranks.quantiles(rng), count

@@ -1,0 +1,115 @@
+"""Draws of the response, for the fitted rows or for new ones."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tildefit.analyses.combinations import rows_moved
+from tildefit.analyses.reply import require_room, spread
+from tildefit.data.columns import as_categories
+from tildefit.data.table import Table
+from tildefit.design.evaluation import Evaluator
+from tildefit.design.functions.values import Matrix
+from tildefit.design.groups import find_groups
+from tildefit.design.new_rows import conform, extrapolated, frame_new_rows
+from tildefit.design.plan import Frame
+from tildefit.errors import Problem
+from tildefit.formula.parser import parse
+from tildefit.formula.terms import Term
+from tildefit.models.fit import Fit
+from tildefit.models.response import evaluate_weights
+from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes, weights_set_spread
+from tildefit.numerics import Floats, Ints
+from tildefit_schemas.checks import SimulationOptions, Simulations
+
+
+class _Rows(NamedTuple):
+    frame: Frame
+    linear: Floats
+    sizes: Floats
+    places: Ints
+    status: Any
+
+
+def run(fit: Fit, options: SimulationOptions, table: Table | None = None) -> Simulations:
+    rows, outcome = (table or fit.sample.table).rows, fit.sample.outcome
+    # An array costs about as much as ten numbers, however short it is.
+    require_room(options.count * max(rows, 10), "Ask for fewer draws.")
+    frame, linear, sizes, places, status = _new_rows(fit, options, table) if table else _own_rows(fit, options)
+    draws, done = np.full((options.count, rows), np.nan), 0
+    for batch in draw_responses(fit, frame, linear, sizes, options.count, np.random.default_rng(options.seed)):
+        draws[done : done + len(batch), places] = batch
+        status[places[np.isnan(batch).any(axis=0) & ~np.isnan(linear)]] = "out_of_range"
+        done += len(batch)
+    has_trials = fit.family.measures == "shares" and (outcome.trials is not None or options.weights)
+    return Simulations.model_construct(
+        count=options.count,
+        seed=options.seed,
+        conditional=options.conditional if fit.random else None,
+        response=fit.plan.formula.response.text,
+        event=outcome.classes[1] if outcome.classes else None,
+        trials=spread(sizes, places, rows) if has_trials else None,
+        draws=draws.tolist(),
+        status=status.tolist(),
+    )
+
+
+def _own_rows(fit: Fit, options: SimulationOptions) -> _Rows:
+    if options.weights:
+        raise Problem("invalid_model", "`weights` goes with `data`. The fitted rows keep the weights that they had.")
+    status = np.full(fit.sample.table.rows, "dropped", object)
+    status[fit.sample.positions] = "ok"
+    return _Rows(*fitted_rows(fit, options.conditional), fitted_sizes(fit), fit.sample.positions, status)
+
+
+def _new_rows(fit: Fit, options: SimulationOptions, table: Table) -> _Rows:
+    plan, held = fit.plan, options.conditional
+    evaluator = Evaluator(conform(plan, table), dict(plan.memory))
+    allowed = options.new_groups == "population"
+    new = frame_new_rows(plan, evaluator.table, effects=True, groups=held, allow_new_groups=allowed)
+    sizes = _sizes(fit, options, evaluator)[new.picked]
+    groups = [] if held else [_groups(evaluator, term.grouping)[new.picked] for term in plan.formula.random]
+    complete = np.flatnonzero(np.all([sizes > 0, *(codes >= 0 for codes in groups)], axis=0))
+    frame, places = new.frame.take(complete), new.picked[complete]
+
+    status = np.full(table.rows, "missing", object)
+    status[places] = np.where(extrapolated(plan, table)[places], "extrapolated", "ok")
+    linear = frame.linear(fit.coefficients)
+    if fit.random and held:
+        linear += fit.random.predict(frame)
+        status[places[np.any([part.groups < 0 for part in frame.random], axis=0)]] = "new_group"
+    for name, free in (("separated", fit.separated), ("not_estimable", fit.aliased)):
+        moved = rows_moved(frame.design, free)
+        linear[moved], status[places[moved]] = np.nan, name
+    random = tuple(part._replace(groups=codes[complete]) for part, codes in zip(frame.random, groups, strict=False))
+    return _Rows(replace(frame, random=random), linear, sizes[complete], places, status)
+
+
+def _groups(evaluator: Evaluator, grouping: Term) -> Ints:
+    """The new rows' own groups, seen before or not, since each gets new effects. -1 where a level is missing."""
+    factors = [as_categories(evaluator.column(node)) for node in grouping]
+    known = np.flatnonzero(np.all([factor.codes >= 0 for factor in factors], axis=0))
+    codes = np.full(evaluator.table.rows, -1, np.int32)
+    if len(known):
+        codes[known] = find_groups([factor.take(known) for factor in factors])[1]
+    return codes
+
+
+def _sizes(fit: Fit, options: SimulationOptions, evaluator: Evaluator) -> Floats:
+    spec, table, response = fit.spec, evaluator.table, fit.plan.formula.response
+    if options.weights:
+        if fit.family.measures == "counts":
+            raise Problem("invalid_model", "Weights do not change the distribution of a count. Use an offset.")
+        return evaluate_weights(
+            evaluator, parse(options.weights), spec.model_copy(update={"weights_kind": "precision"})
+        ).values
+    has_trials = fit.sample.outcome.trials is not None
+    if has_trials and response.text.startswith("cbind("):
+        if all(name in table for name in response.names) and isinstance(both := evaluator.variable(response), Matrix):
+            return both.columns[0].values + both.columns[1].values
+    elif spec.weights and weights_set_spread(fit) and all(name in table for name in parse(spec.weights).names):
+        return evaluate_weights(evaluator, parse(spec.weights), spec).values
+    if has_trials:
+        raise Problem("invalid_model", "Drawing successes needs each new row's trials. Give them as `weights`.")
+    return np.ones(table.rows)
