@@ -6,7 +6,9 @@ records <- function(...) data.frame(..., row.names = NULL, check.names = FALSE)
 per_row <- function(columns) lapply(columns, function(values) I(as.vector(values)))
 without_nulls <- function(fields) Filter(Negate(is.null), fields)
 
-for (script in c("models.R", "analyses.R", "mixed.R")) source(script)
+# These three come first, since the others add to what they define.
+first <- c("models.R", "analyses.R", "mixed.R")
+for (script in c(first, setdiff(dir(pattern = "[.]R$"), c(first, "main.R")))) source(script)
 
 as_column <- function(cells) {
   values <- unlist(lapply(cells, `%||%`, NA))
