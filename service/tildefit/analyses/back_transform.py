@@ -57,15 +57,43 @@ _INVERSES: dict[str, Step] = {
     "qlogis": lambda z: (special.expit(z), special.expit(z) * special.expit(-z)),
     "qnorm": lambda z: (special.ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)),
 }
+_NAMED_SCALES = {"log", "log2", "log10", "log1p", "exp", "sqrt", "asin", "atanh", "scale"}
 
 
 def back_transform(fit: Fit) -> Step:
-    steps, node = [], fit.plan.formula.response
-    evaluator = Evaluator(fit.sample.table.take(fit.sample.positions), dict(fit.plan.memory))
+    steps, node, evaluator = [], fit.plan.formula.response, _evaluator(fit)
     while not isinstance(node := unbracketed(node), Name):
         step, node = _peel(evaluator, node)
         steps.append(step)
+    return _chained(steps)
 
+
+def undo_named_scale(fit: Fit) -> tuple[Step, Node] | None:
+    """As emmeans: undoes the function in `2 * sqrt(y + 1)` with its factor and shift, and gives what is left."""
+    steps, node, evaluator = [], fit.plan.formula.response, _evaluator(fit)
+
+    def peel() -> Node:
+        step, inner = _peel(evaluator, node)
+        steps.append(step)
+        return inner
+
+    if isinstance(node, Binary) and node.operator == "*" and evaluator.constant(node.left):
+        node = peel()
+    if not (isinstance(node, Call) and node.function in _NAMED_SCALES):
+        return None
+    function, node = node.function, peel()
+    if function == "asin" and isinstance(node, Call) and node.function == "sqrt":
+        node = peel()
+    if isinstance(node, Binary) and node.operator == "+" and evaluator.constant(node.right) is not None:
+        node = peel()
+    return _chained(steps), node
+
+
+def _evaluator(fit: Fit) -> Evaluator:
+    return Evaluator(fit.sample.table.take(fit.sample.positions), dict(fit.plan.memory))
+
+
+def _chained(steps: list[Step]) -> Step:
     def undo(values: Floats) -> tuple[Floats, Floats | float]:
         slope: Floats | float = 1.0
         for step in steps:

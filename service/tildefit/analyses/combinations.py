@@ -1,9 +1,10 @@
 """Estimates of a matrix times the coefficients: the one routine behind predictions, means and Wald tests."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from tildefit.design.matrix import Design
 from tildefit.models.degrees import SameDegrees
@@ -52,6 +53,35 @@ def of_contrasts(fit: Fit, contrasts: Floats) -> Estimates:
     return Estimates(contrasts @ fit.coefficients + unknown, std_error + unknown, fit.degrees.each(contrasts) + unknown)
 
 
+class JointTest(NamedTuple):
+    statistic: float
+    den_df: float
+    """Infinite for a χ² test."""
+    p_value: float
+
+
+def joint_test(chi_square: float, df: int, den_df: float = np.inf, factor: float = 1.0) -> JointTest:
+    if den_df == np.inf:
+        return JointTest(chi_square, den_df, special.chdtrc(df, chi_square))
+    f = factor * chi_square / df
+    return JointTest(f, den_df, special.fdtrc(df, den_df, f))
+
+
+def wald_statistic(estimates: Floats, root: Floats) -> float:
+    """The squared length of estimates whose covariance is root root'. NaN where that is singular."""
+    if (triangle := triangular_root(root)) is None:
+        return np.nan
+    return float(np.square(linalg.solve_triangular(triangle, estimates, check_finite=False)).sum())
+
+
+def triangular_root(root: Floats) -> Floats | None:
+    """The upper triangular root of the same covariance, or None where that is singular."""
+    if len(root) > root.shape[1] or not np.isfinite(root).all():
+        return None
+    triangle = np.asarray(np.linalg.qr(root[::-1].T, mode="r")).T[::-1, ::-1]
+    return triangle if (np.abs(triangle.diagonal()) > 1e-11 * row_lengths(root)).all() else None
+
+
 def degrees_of_rows(fit: Fit, design: Design) -> Floats | float:
     if isinstance(fit.degrees, SameDegrees):
         return fit.degrees.value
@@ -63,7 +93,22 @@ def degrees_of_rows(fit: Fit, design: Design) -> Floats | float:
 
 def undetermined(fit: Fit, contrasts: Floats) -> Mask:
     """The combinations that move along a direction that the data leave free."""
-    free = np.hstack([fit.aliased, fit.separated])
+    return _moved(contrasts, np.hstack([fit.aliased, fit.separated]))
+
+
+def statuses_of(fit: Fit, contrasts: Floats) -> Any:
+    """For each combination, why it has no estimate, or "ok"."""
+    causes = [np.isnan(contrasts).any(axis=1), _moved(contrasts, fit.aliased), _moved(contrasts, fit.separated)]
+    return np.select(causes, ["undefined", "not_estimable", "separated"], "ok").astype(object)
+
+
+def difference(first: Floats, second: Floats, cancels: float = 1e-12) -> Floats:
+    """Exactly zero where only rounding would be left, since a trace of a free direction makes it not estimable."""
+    left = first - second
+    return np.where(np.abs(left) <= cancels * np.abs(first), 0.0, left)
+
+
+def _moved(contrasts: Floats, free: Floats) -> Mask:
     return (np.abs(contrasts @ free) > _CANCELS * (np.abs(contrasts) @ np.abs(free))).any(axis=1)
 
 

@@ -1,0 +1,121 @@
+"""Estimated marginal means, as emmeans makes them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tildefit.analyses.back_transform import Step, undo_named_scale
+from tildefit.analyses.margins import Columns, estimate_margins, mean_columns, records
+from tildefit.analyses.pairs import compare_pairs
+from tildefit.analyses.reply import require_room
+from tildefit.analyses.summary import ratio_name
+from tildefit.design.grid import Grid
+from tildefit.design.predictors import as_cells, find_predictors, require_predictor
+from tildefit.design.reference_grid import ReferenceGrid
+from tildefit.errors import Problem
+from tildefit.formula.syntax import Call, Name
+from tildefit.models.fit import Fit
+from tildefit.numerics import Floats
+from tildefit_schemas.margins import Means, MeansOptions
+
+_LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
+_MEND = "Ask for fewer columns in `by` and `within`, or pick levels with `at`."
+
+
+def run(fit: Fit, options: MeansOptions) -> Means:
+    plan, sample = fit.plan, fit.sample
+    if options.offset is not None and not plan.formula.offsets:
+        raise Problem("invalid_model", "The formula has no offset() for `offset` to replace. Leave it out.")
+    variables = [*plan.formula.fixed.variables, *(plan.formula.offsets if options.offset is None else ())]
+    predictors = find_predictors(plan, sample.table.take(sample.positions), variables)
+    by, within = (
+        [require_predictor(name, predictors).name for name in names] for names in (options.by, options.within)
+    )
+    apart = [*by, *within]
+    if len(set(apart)) < len(apart):
+        raise Problem("invalid_model", "A column may stand only once in `by` and `within`.")
+    at = {require_predictor(name, predictors).name: v if isinstance(v, list) else [v] for name, v in options.at.items()}
+    reference = ReferenceGrid(plan, predictors, at, sample.outcome.repeats)
+    # Without aliasing, every combination of levels has an estimate.
+    nesting = reference.nesting() if fit.aliased.size else {}
+    grid = Grid(plan, reference.axes(apart, nesting), offsets=options.offset is None)
+    require_room(grid.size * (7 + len(apart)), _MEND)
+    contrasts, offset = grid.contrasts()
+    offset = offset + (options.offset or 0)
+
+    found, status = estimate_margins(fit, contrasts, offset)
+    columns = mean_columns(fit, replace(found, df=_fixed_df(fit) or found.df), status, options.scale)
+    response = plan.formula.response
+    if options.scale == "response" and (undoing := undo_named_scale(fit)):
+        columns, response = _undone(columns, undoing[0]), undoing[1]
+    if plan.formula.offsets:
+        columns["offset"] = offset
+    places = records(**{name: as_cells(grid.values(name)) for name in apart}) or [{}]
+    others = {name: as_cells(values) for name, values in reference.values.items() if name not in apart}
+    result = {
+        "scale": options.scale,
+        "response": response.text,
+        "confidence_level": fit.spec.confidence_level,
+        "averaged_over": {name: values for name, values in others.items() if len(values) > 1},
+        "held_at": {name: values[0] for name, values in others.items() if len(values) == 1},
+        "nested": nesting,
+        "rows": records(at=places, **columns),
+    }
+    if options.pairs:
+        result |= {"adjust": options.adjust, "pairs": _pairs(fit, options, grid, by, places, contrasts, offset)}
+    return Means.model_validate(result)
+
+
+def _fixed_df(fit: Fit) -> float | None:
+    """emmeans gives t tests to Gaussian and gamma GLMs only, though the others may estimate a dispersion too."""
+    return None if fit.family.name in ("gaussian", "gamma") else np.inf
+
+
+def _undone(columns: Columns, undo: Step) -> Columns:
+    estimate, slope = undo(columns["estimate"])
+    one, other = undo(columns["conf_low"])[0], undo(columns["conf_high"])[0]
+    return columns | {
+        "status": np.where(np.isnan(estimate) & (columns["status"] == "ok"), "out_of_range", columns["status"]),
+        "estimate": estimate,
+        "std_error": columns["std_error"] * np.abs(slope),
+        "conf_low": np.where(slope < 0, other, one),
+        "conf_high": np.where(slope < 0, one, other),
+    }
+
+
+def _pairs(
+    fit: Fit,
+    options: MeansOptions,
+    grid: Grid,
+    by: list[str],
+    places: list[dict[str, Any]],
+    contrasts: Floats,
+    offset: Floats,
+) -> list[dict[str, Any]]:
+    if not by:
+        raise Problem("invalid_model", "`pairs` compares the levels of `by`. Name a column there.")
+    families: dict[tuple[tuple[str, Any], ...], list[int]] = {}
+    for cell, place in enumerate(places):
+        families.setdefault(tuple(item for item in place.items() if item[0] not in by), []).append(cell)
+    require_room(sum(7 * len(cells) * (len(cells) - 1) for cells in families.values()), _MEND)
+    values = [grid.values(name) for name in by]
+    labels = np.array([" ".join(column.label(cell) for column in values) for cell in range(grid.size)], object)
+    rows, (ratio, base) = [], _ratio(fit)
+    for within, cells in families.items():
+        first, second = (np.array(cells)[side] for side in np.triu_indices(len(cells), 1))
+        columns = compare_pairs(fit, contrasts, offset, (first, second), options.adjust, _fixed_df(fit))
+        if ratio:
+            columns[ratio] = records(**{key: base ** columns[key] for key in ("estimate", "conf_low", "conf_high")})
+        rows += records(
+            first=labels[first], second=labels[second], within=[dict(within) or None] * len(first), **columns
+        )
+    return rows
+
+
+def _ratio(fit: Fit) -> tuple[str | None, float]:
+    """The name of the ratio that a difference stands for, and the base of its logarithm."""
+    match fit.plan.formula.response:
+        case Call(function=name, arguments=((_, Name()),)) if name in _LOG_BASES and fit.family.link.name == "identity":
+            return "mean_ratio", _LOG_BASES[name]
+    return ratio_name(fit), np.e
