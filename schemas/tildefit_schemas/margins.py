@@ -120,7 +120,7 @@ class Effect(Schema):
     """One entry for each point of the grid."""
 
     term: str
-    grid: dict[str, list[Level]]
+    grid: dict[str, list[Level | None]]
     status: list[MarginStatus]
     estimate: list[Number]
     std_error: list[Number]

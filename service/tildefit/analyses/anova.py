@@ -1,6 +1,6 @@
 """Tests of whole terms, as R's `anova`, car, lmerTest and nlme make them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Literal
@@ -89,17 +89,26 @@ def _wald_tests(coded: Coded, kind: int, distribution: Distribution) -> Iterator
         yield _wald_test(fit, question, adjuster.contrasts(question), distribution)
 
 
-def _mixed_tests(fit: Fit, kind: int, sum_coded: bool) -> Iterable[TermTest]:
-    """lmerTest's hypotheses are those of the unweighted fixed design, whatever the random effects."""
-    if kind == 3 and len(fit.plan.fixed.spans) > 1:
-        summed, coded = Coded.of(fit, "sum"), Coded.of(fit, "treatment")
-        intercept = [next(_wald_tests(summed, 3, "f"))] if fit.plan.fixed.intercept else []
-        return [*intercept, *(_wald_test(coded.fit, *pair, "f") for pair in yates_contrasts(coded))]
+def _mixed_tests(fit: Fit, kind: int, sum_coded: bool) -> Iterator[TermTest]:
+    """lmerTest's hypotheses are those of the unweighted fixed design, whatever the random effects.
+
+    Satterthwaite's degrees of freedom depend on how a hypothesis is written, so each is written as it is there.
+    """
+    several_terms = len(fit.plan.fixed.spans) > 1
+    if kind == 3 and several_terms:
+        if fit.plan.fixed.intercept:
+            yield next(_wald_tests(Coded.of(fit, "sum"), 3, "f"))
+        coded = Coded.of(fit, "treatment")
+        yield from (_wald_test(coded.fit, *pair, "f") for pair in yates_contrasts(coded))
+        return
     coded = Coded.of(fit, "sum" if sum_coded else None)
-    basis = find_basis(coded.fit.sample.frame.design, None)
+    basis = find_basis(coded.fit.sample.frame.design, fit.sample.outcome.repeats)
     adjuster = Adjuster(coded, basis.to_model(basis.root), kept_only=kind != 3)
-    asked = questions(coded.plan.fixed, kind, plain_numbers(fit.plan))
-    return (_wald_test(coded.fit, question, adjuster.contrasts(question), "f") for question in asked)
+    for question in questions(coded.plan.fixed, kind, plain_numbers(fit.plan)):
+        contrasts = adjuster.contrasts(question)
+        if kind == 2 and several_terms and not question.left_out:
+            contrasts = contrasts._replace(rows=coded.mix[np.intersect1d(question.own, fit.kept)])
+        yield _wald_test(coded.fit, question, contrasts, "f")
 
 
 def _wald_test(fit: Fit, question: Question, contrasts: Contrasts, distribution: Distribution) -> TermTest:

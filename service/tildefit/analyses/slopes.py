@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,8 @@ def _neighbours(part: "_Rows", predictor: Predictor) -> tuple[Numbers, Numbers]:
     operations = {n.function if isinstance(n, Call) else n.operator for n in nodes if isinstance(n, Call | Binary)}
     values, (least, most, _) = column.values[part.rows], column.extent
     size = most - least or abs(most) or 1.0
-    step = np.full(len(values), size)
+    # Along a straight line any step is exact, and a long one loses fewer digits.
+    step = np.full(len(values), size if operations or part.link.name != "identity" else size / _STEP)
     if operations & _STEEP_AT_ZERO:
         step = np.abs(values).clip(0 if least * most > 0 else 1e-3 * size, size)
     low, high = values - _STEP * step, values + _STEP * step
@@ -140,6 +142,17 @@ class _Rows:
         repeats = np.ones(len(rows)) if sample.outcome.repeats is None else sample.outcome.repeats[block]
         table = sample.table.take(rows if sample.used is None else sample.used[block])
         return cls(fit, link, name, rows, table, sample.frame.take(rows), repeats / sample.outcome.count)
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        """Under the identity link the terms without the column cancel, and would only cost a difference its digits."""
+        if self.link.name != "identity":
+            return self.fit.coefficients
+        layout, coefficients = self.fit.plan.fixed, np.zeros_like(self.fit.coefficients)
+        for term, span in zip(layout.terms.terms, layout.spans, strict=True):
+            if any(self.name in node.names for node in term):
+                coefficients[span] = self.fit.coefficients[span]
+        return coefficients
 
     def linear(self, column: Column) -> Floats:
         """NaN where the formula has no value."""
@@ -174,7 +187,7 @@ class _Rows:
             if problem.code != "invalid_data":
                 raise
             return None
-        linear = new.frame.linear(fit.coefficients)
+        linear = new.frame.linear(self._coefficients)
         if fit.random:
             pairs = zip(new.frame.random, self.frame.random, strict=True)
             random = tuple(term._replace(groups=own.groups[new.picked]) for term, own in pairs)
