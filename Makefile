@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint openapi memory
+.PHONY: serve test lint openapi benchmark
 
 serve: .venv/installed
 	$(BIN)/tildefit serve $(ARGS)
@@ -20,8 +20,9 @@ openapi: .venv/installed
 	$(BIN)/tildefit openapi > .venv/openapi.json
 	mv .venv/openapi.json openapi/openapi.json
 
-memory: .venv/installed
-	PYTHONPATH=tests $(BIN)/python benchmarks/memory.py
+benchmark: .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[peers]'
+	PYTHONPATH=tests $(BIN)/python benchmarks/$(NAME).py $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

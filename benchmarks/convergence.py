@@ -1,4 +1,4 @@
-"""Hard mixed models, beside the `glmm` package. Run `make convergence`, or give the first seed and the count.
+"""Hard mixed models, beside the `glmm` package. Run `make benchmark NAME=convergence`.
 
 Exits with 1 unless 99.5% converge, and no log-likelihood is more than 1e-4 below the peer's.
 """
@@ -6,12 +6,16 @@ Exits with 1 unless 99.5% converge, and no log-likelihood is more than 1e-4 belo
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from multiprocessing import Pool, TimeoutError
 from tempfile import TemporaryDirectory
 
 import glmm
 
 from hard_problems import HardProblem, draw_problem
 from serving import Service, fit_request, running
+
+PEER_SECONDS = 20
 
 
 def ours(service: Service, problem: HardProblem) -> float | str:
@@ -36,6 +40,19 @@ def theirs(problem: HardProblem) -> float | None:
     return fit.loglik if fit.converged else None
 
 
+def theirs_in_time(problems: Iterable[HardProblem]) -> Iterator[float | None]:
+    """The peer never ends on a few problems, so it runs in a process that can be replaced."""
+    pool = Pool(1)
+    for problem in problems:
+        try:
+            yield pool.apply_async(theirs, [problem]).get(PEER_SECONDS)
+        except TimeoutError:
+            pool.terminate()
+            pool = Pool(1)
+            yield None
+    pool.terminate()
+
+
 def verdict(own: float | str, peer: float | None) -> str:
     if isinstance(own, str):
         return own
@@ -47,9 +64,9 @@ def verdict(own: float | str, peer: float | None) -> str:
 def main(first: int = 0, count: int = 2000) -> bool:
     tally: Counter[str] = Counter()
     with TemporaryDirectory() as folder, running(folder, workers=1) as service:
-        for seed in range(first, first + count):
-            problem = draw_problem(seed)
-            own, peer = ours(service, problem), theirs(problem)
+        seeds = range(first, first + count)
+        for seed, peer in zip(seeds, theirs_in_time(map(draw_problem, seeds)), strict=True):
+            own = ours(service, problem := draw_problem(seed))
             tally[outcome := verdict(own, peer)] += 1
             if isinstance(own, str) or outcome == "below the peer":
                 print(f"seed {seed}: {outcome}: {own} against {peer}, {problem.family} {problem.formula}", flush=True)

@@ -1,10 +1,9 @@
-"""The peak memory of a large logistic fit from a stored dataset. Run `make memory`, on Linux.
+"""The peak memory of a large logistic fit from a stored dataset. Run `make benchmark NAME=memory`, on Linux.
 
 The peak is the kernel's high-water mark of resident pages, which counts those mapped from the dataset's file,
 summed over the service's processes. Exits with 1 if it is past the bound.
 """
 
-import re
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +13,8 @@ import pyarrow as pa
 from pyarrow import parquet
 from scipy.special import expit
 
-from serving import Service, running
+from measuring import PARQUET, memory
+from serving import running
 
 ROWS, COLUMNS, BLOCK = 10_000_000, 20, 500_000
 TABLE_BYTES = ROWS * COLUMNS * 8
@@ -32,16 +32,10 @@ def write_table(path: Path) -> None:
             writer.write_table(pa.table([response, *predictors], schema=schema))
 
 
-def memory(service: Service, field: str) -> int:
-    pids = [service.process.pid, *(process.pid for process in service.descendants())]
-    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return 1024 * sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", statuses)))
-
-
 def measure(folder: Path) -> float:
     write_table(path := folder / "table.parquet")
     with running(folder, workers=1) as service, path.open("rb") as file:
-        reply = service.post("/v1/datasets", content=file, headers={"Content-Type": "application/vnd.apache.parquet"})
+        reply = service.post("/v1/datasets", content=file, headers=PARQUET)
         dataset = reply.raise_for_status().json()
     with running(folder, workers=1) as service:  # a new one, so that the upload does not swell the idle figure
         idle = memory(service, "VmRSS")

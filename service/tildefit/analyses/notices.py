@@ -52,6 +52,7 @@ def _about_coefficients(fit: Fit) -> Iterator[Notice]:
             code="separation",
             message=f"The predictors fit {int(np.isinf(fit.linear).sum())} rows perfectly, so {listing(separated)} "
             "have no finite estimate. The other coefficients are exact.",
+            try_model=remedies.for_separation(fit),
         )
 
 

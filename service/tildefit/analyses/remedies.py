@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tildefit.formula.terms import RandomTerm
 from tildefit.models.fit import Fit
-from tildefit_schemas.model import Regression
+from tildefit_schemas.model import Regression, StandardErrors
 
 
 def changed(fit: Fit, **changes: Any) -> Regression:
@@ -24,3 +26,23 @@ def for_overdispersion(fit: Fit) -> Regression | None:
     if fit.family.measures == "counts":
         return changed(fit, family="negative_binomial")
     return None if fit.random else changed(fit, family="quasibinomial")
+
+
+def for_separation(fit: Fit) -> Regression | None:
+    """Firth's method, on the nearest model that it takes."""
+    if fit.family.measures == "amounts":
+        return None
+    spec, family = (
+        with_random_terms(fit, []) if fit.random else fit.spec,
+        "binomial" if fit.family.measures == "shares" else "poisson",
+    )
+    errors = spec.standard_errors
+    if fit.random:  # clusters stand in for the random effects
+        outermost = min(fit.plan.formula.random, key=lambda term: len(fit.plan.groupings[term.group]))
+        errors = StandardErrors(kind="cluster", by=outermost.group) if outermost.group in fit.sample.table else errors
+    elif fit.family.shape_kind and errors and errors.kind == "model":  # and robust errors for the dispersion
+        errors = StandardErrors(kind="HC1")
+    y, is_whole = fit.sample.outcome.y, family == "poisson" or fit.sample.outcome.trials is None
+    if is_whole and (y != np.rint(y)).any():
+        return None
+    return spec.model_copy(update={"method": "firth", "family": family, "standard_errors": errors})

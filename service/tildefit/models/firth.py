@@ -64,7 +64,8 @@ class Firth:
         for halvings in range(_MOST_HALVINGS):
             trial = self._at(point.coefficients + step / 2**halvings)
             # Near the top, rounding hides the gain, but the slope keeps its digits.
-            if trial and (trial.gradient @ step > -gain / 2 if gain < 1e-4 else trial.penalised < point.penalised):
+            enough = point.penalised - gain / 2 ** (halvings + 1)
+            if trial and (trial.gradient @ step > -gain / 2 if gain < 1e-4 else trial.penalised < enough):
                 return trial
         return None
 

@@ -34,7 +34,7 @@ def profile_limit(profile: Profile, estimate: float, step: float, cutoff: float,
     for _ in range(_MOST_DOUBLINGS):
         if reach(far := min(far, end))[1] > 0:
             value, miss = reach(optimize.brentq(lambda errors: reach(errors)[1], near, far, xtol=1e-6 * far))
-            return value if abs(miss) < 1e-3 else np.nan
+            return value if abs(miss) < 1e-4 else np.nan
         if far == end:
             return farthest
         near, far = far, 2 * far

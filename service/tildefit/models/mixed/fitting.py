@@ -86,7 +86,8 @@ def _fit_generalized(sample: Sample) -> Fit:
     minimum = solve_generalized(objective, start, sample.spec.quadrature_points or 1)
     point, root = minimum.point, minimum.others_root[: basis.rank]
     family = point.rows.family
-    if isinstance(family, NegativeBinomial) and minimum.others_root[-1] @ minimum.others_root[-1] > 1e4:
+    # A search for an infinite theta stops wherever the likelihood has become flat.
+    if isinstance(family, NegativeBinomial) and family.shape > 1e6 * max(sample.outcome.average, 1):
         family = family.with_shape(family.POISSON_THETA)
     effects = RandomEffects(
         arrangement,

@@ -18,7 +18,7 @@ from tildefit.models.mixed.terms import Arrangement
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, blocks, inverse_root
 
-_MOST_STEPS, _MOST_HALVINGS = 60, 30
+_MOST_STEPS, _MOST_HALVINGS = 50, 15
 _NOISE = 1e-9
 
 

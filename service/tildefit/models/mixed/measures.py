@@ -27,7 +27,9 @@ def measure(
         "deviance": None if family.is_linear else misfit.deviance,
         "dispersion": family.dispersion,
         "sigma": np.sqrt(family.dispersion) if family.name == "gaussian" else None,
-        "theta": family.shape if family.shape_kind == "theta" and not _is_poisson(family.shape, outcome) else None,
+        "theta": family.shape
+        if family.shape_kind == "theta" and family.shape != NegativeBinomial.POISSON_THETA
+        else None,
         "accuracy": misfit.accuracy,
         "residual_quantiles": misfit.quantiles,
     }
@@ -55,11 +57,6 @@ def residual_variance(family: Family, outcome: Outcome) -> float:
         return dispersion
     by_delta_method = dispersion / family.information(family.link.inverse(family.link.of(np.array([outcome.average]))))
     return float(np.log1p(by_delta_method[0]) if family.link.name == "log" else by_delta_method[0])
-
-
-def _is_poisson(theta: float, outcome: Outcome) -> bool:
-    """A search for an infinite theta stops wherever the likelihood has become flat."""
-    return theta >= min(1e6 * max(outcome.average, 1), NegativeBinomial.POISSON_THETA)
 
 
 def _average(values: Floats, outcome: Outcome) -> float:

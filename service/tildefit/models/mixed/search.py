@@ -17,8 +17,14 @@ from tildefit.numerics import Floats, Mask, inverse_root
 
 _NEAR = 2.0
 _MOST_ROUNDS, _MOST_SCORING_STEPS, _MOST_STEPS, _MOST_HALVINGS = 25, 30, 40, 25
+_COST_OF_FAILURE = 5
+"""In evaluations that succeed."""
 _FLAT = 1e-6
 """A curvature this far below the information is none."""
+
+
+class _Lost(Exception):
+    """A search has had its share of evaluations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +59,22 @@ class Search(Generic[AnyPoint]):
     ) -> None:
         self.objective, self.point, self.steps = objective, point, steps
         self.live = np.ones(len(point.root), bool) if live is None else live
+        self._patience = 500 + 10 * (len(objective.structure.blocks.rows) + len(point.others))
         self.tolerance = gain or min(1e-12 * float(objective.structure.levels.min()) ** 2, 1e-7)
 
     def run(self, errors: bool = True, scoring: bool = True, ceiling: float = np.inf) -> Minimum[AnyPoint] | None:
         """None unless there is a minimum under the `ceiling`. Without `scoring`, the start is taken as near."""
         try:
             return self._run(errors, scoring, ceiling)
-        except np.linalg.LinAlgError:  # it has strayed to where the information is not finite
+        except (_Lost, np.linalg.LinAlgError):  # the information is not finite where a search has strayed far
             return None
+
+    def at(self, root: Floats, others: Floats, gain: float) -> AnyPoint | None:
+        point = self.objective.at(root, others, self.point, gain)
+        self._patience -= 1 if point else _COST_OF_FAILURE
+        if self._patience < 0:
+            raise _Lost
+        return point
 
     def _run(self, errors: bool, scoring: bool, ceiling: float) -> Minimum[AnyPoint] | None:
         for attempt in range(_MOST_ROUNDS):
@@ -95,7 +109,7 @@ class Search(Generic[AnyPoint]):
     def _take(self, step: Step, others: Floats, gain: float) -> bool:
         for halvings in range(12):
             root, live = step.root_at(share := 0.5**halvings)
-            trial = self.objective.at(root, self.point.others + share * others, self.point, gain)
+            trial = self.at(root, self.point.others + share * others, gain)
             if trial and trial.value < self.point.value - 0.05 * share * gain + self.slack:
                 self.point, self.live, self.steps = trial, live, self.steps + 1
                 return True
@@ -190,7 +204,7 @@ class _Descent(Generic[AnyPoint]):
         if (np.abs(turn.diagonal()) < self.least).any():
             return None
         others = self.others + self.others_root @ place[self.count :]
-        point = self.search.objective.at(self.root @ turn, others, self.search.point, gain)
+        point = self.search.at(self.root @ turn, others, gain)
         return (point, turn) if point else None
 
     def _gradient(self, point: AnyPoint, turn: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Where the search starts, and which of its answers stands."""
 
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, inverse_root
 
 _FEW_LEVELS = 30
-"""With no more than this many levels for each effect, a likelihood may have several peaks."""
+"""With no more than this many levels for each effect, a peak on the boundary may not be the only one."""
 
 
 def pose_linear(sample: Sample, arrangement: Arrangement, restricted: bool) -> LinearObjective:
@@ -90,7 +89,11 @@ def solve_generalized(
     variance = min(0.3 / information, 0.5) if family.link.toward_zero < 0 else 0.3 / information
     roots = (np.sqrt(share * variance) * np.eye(len(objective.structure.values)) for share in (1, 1e-2, 1e-4))
     first = next(filter(None, (objective.at(root, others, None, np.inf) for root in roots)), None)
-    best = _lowest(objective, first, errors and points == 1)[0] if first else None
+    if not first:
+        raise not_converged()
+    best, reached = _lowest(objective, first, errors and points == 1)
+    if reached.rows.family.dispersion < 1e-12 * family.dispersion:
+        raise _no_residual_variance()
     if best and points > 1:
         finer = QuadratureObjective(objective, points)
         near = finer.at(best.point.root, best.point.others, best.point, 0.0)
@@ -104,24 +107,12 @@ def _lowest(objective: Objective[AnyPoint], first: AnyPoint, errors: bool) -> tu
     """The best minimum, and the point where the first search ended."""
     search = Search(objective, first)
     best = search.run(errors)
-    if best is None or _may_have_other_peaks(objective, best):
-        for root in _other_starts(objective, first.root, search.point.root):
-            point = objective.at(root, first.others, None, np.inf)
-            found = (
-                Search(objective, point).run(errors, ceiling=best.value - 1e-6 if best else np.inf) if point else None
-            )
-            best = found or best
+    has_few_levels = objective.structure.levels.min() <= _FEW_LEVELS * len(first.root)
+    if best is None or (has_few_levels and not best.live.all()):
+        for scale in (10, 0.1):
+            if point := objective.at(scale * first.root, first.others, None, np.inf):
+                best = Search(objective, point).run(errors, ceiling=best.value - 1e-6 if best else np.inf) or best
     return best, search.point
-
-
-def _may_have_other_peaks(objective: Objective[AnyPoint], minimum: Minimum[AnyPoint]) -> bool:
-    structure = objective.structure
-    return not minimum.live.all() and structure.levels.min() <= _FEW_LEVELS * len(minimum.live)
-
-
-def _other_starts(objective: Objective[AnyPoint], first: Floats, reached: Floats) -> Iterator[Floats]:
-    yield 10 * first
-    yield 0.1 * first
 
 
 def _no_residual_variance() -> Problem:
