@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
 from tildefit.models.refits import Peak, Refits
 from tildefit.models.simulation import draw_responses
+from tildefit.progress import listening, report
 from tildefit.settings import limits
 
 
@@ -25,12 +27,15 @@ def bootstrap(fits: Sequence[Fit], count: int, seed: int) -> Iterator[list[Peak]
         np.where(np.isinf(source.linear), source.linear, frame.linear(source.coefficients)),
         family.size_of(outcome),
     )
-    for draws in draw_responses(source, frame, linear, size, count, np.random.default_rng(seed)):
-        for y in draws / np.rint(size) if family.measures == "shares" else draws:
-            try:
-                yield [refit.of(y) for refit in refits]
-            except Problem:
-                continue
+    draws = chain.from_iterable(draw_responses(source, frame, linear, size, count, np.random.default_rng(seed)))
+    for done, y in enumerate(draws):
+        report("refits", done, count)
+        try:
+            with listening(None):
+                peaks = [refit.of(y / np.rint(size) if family.measures == "shares" else y) for refit in refits]
+        except Problem:
+            continue
+        yield peaks
 
 
 def _a_row_for_each_repeat(fit: Fit) -> Fit:

@@ -12,6 +12,7 @@ from tildefit.models.basis import Basis
 from tildefit.models.families import Family
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, blocks, inverse_root
+from tildefit.progress import report
 
 _MOST_HALVINGS = 40
 
@@ -128,6 +129,7 @@ class Ascent:
                 self.converged = True
                 return
             self._gain, self.steps = gain, self.steps + 1
+            report("iterations", self.steps)
             for halvings in range(_MOST_HALVINGS):
                 trial = self.likelihood.at(self.point.coefficients + self.direction / 2**halvings)
                 if trial.is_usable and (trial.deviance < self.point.deviance or self._levels_off(trial, gain)):

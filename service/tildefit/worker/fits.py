@@ -19,6 +19,7 @@ from tildefit.models.fitting import fit_sample
 from tildefit.models.sample import take_sample
 from tildefit.models.specification import complete
 from tildefit.numerics import Ints
+from tildefit.progress import listening, report
 from tildefit.settings import limits
 from tildefit.worker.requests import Caller
 from tildefit_schemas.base import Schema
@@ -50,8 +51,11 @@ def fit_groups(request: GroupedRequest, caller: Caller, part: int, parts: int) -
     results, prepared = [], replace(source, derived=table)
     for group in np.flatnonzero(costs[:-1] * parts // costs[-1] == part):
         by = dict(zip(request.by, levels[group], strict=True))
+        report("groups", int(group), len(members))
         try:
-            results.append(GroupFit(by=by, fit=_reply(replace(prepared, part=members[group]), spec, request, new_rows)))
+            with listening(None):
+                reply = _reply(replace(prepared, part=members[group]), spec, request, new_rows)
+            results.append(GroupFit(by=by, fit=reply))
         except Problem as problem:
             if problem.code in _ABOUT_EVERY_GROUP:
                 raise

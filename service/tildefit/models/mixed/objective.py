@@ -14,6 +14,8 @@ class Precision:
     """M = I + Λ'Z'WZΛ, factorised."""
 
     structure: Structure
+    entries: Floats
+    """Of M - I."""
     factor: Factor
 
     @cached_property
@@ -38,8 +40,12 @@ class Precision:
 
 
 def precision_at(structure: Structure, root: Floats, gram: Floats) -> Precision | None:
-    factor = factorise(structure.elimination, structure.congruent(root, gram))
-    return None if factor is None else Precision(structure, factor)
+    return precision_of(structure, structure.congruent(root, gram))
+
+
+def precision_of(structure: Structure, entries: Floats) -> Precision | None:
+    factor = factorise(structure.elimination, entries)
+    return None if factor is None else Precision(structure, entries, factor)
 
 
 @dataclass(eq=False)

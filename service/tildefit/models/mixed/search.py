@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from tildefit.models.mixed.objective import AnyPoint, Objective
 from tildefit.models.mixed.scoring import FLOOR, Step, scoring_step
 from tildefit.numerics import Floats, Mask, inverse_root
+from tildefit.progress import report
 
 _NEAR = 2.0
 _MOST_ROUNDS, _MOST_SCORING_STEPS, _MOST_STEPS, _MOST_HALVINGS = 25, 30, 40, 25
@@ -71,6 +72,7 @@ class Search(Generic[AnyPoint]):
 
     def at(self, root: Floats, others: Floats, gain: float) -> AnyPoint | None:
         point = self.objective.at(root, others, self.point, gain)
+        report("iterations", self.steps)
         self._patience -= 1 if point else _COST_OF_FAILURE
         if self._patience < 0:
             raise _Lost

@@ -1,6 +1,5 @@
 """Where the search starts, and which of its answers stands."""
 
-
 import numpy as np
 
 from tildefit.errors import Problem
