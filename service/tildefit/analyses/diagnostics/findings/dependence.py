@@ -170,7 +170,10 @@ def _along_time(evidence: Evidence, time: str, group: str | None) -> Iterator[Re
     if (gaps > 0).any():
         texts = {term.group: ":".join(node.text for node in term.grouping) for term in fit.plan.formula.random}
         prefix = f"{texts.get(group, quote_name(group))}:" if group else ""
-        for length in (8, 4, 2):
+        if fit.random and group in texts:
+            slope = with_added(fit, f"(0 + scale({clock}) | {texts[group]})")
+            yield Remedy(slope, "A random slope in time gives each group its own drift.")
+        for length in (8, 4, 3, 2):
             spell = f"{prefix}floor({clock} * {1 / (length * np.median(gaps[gaps > 0])):.6g})"
             yield Remedy(
                 with_intercepts(fit, spell), "A random intercept for each spell of time allows for most of it."

@@ -77,7 +77,7 @@ def nonlinearity(whole: Evidence) -> Fault | None:
 
 def _curve(evidence: Evidence, values: Floats, knots: int, chance: float) -> _Curve | None:
     """A score test for adding a natural spline. Its sandwich form must agree, or unequal variances would pass."""
-    projection, weights, scores = evidence.projection, evidence.weights, evidence.pearson * np.sqrt(evidence.weights)
+    projection, weights, scores = evidence.projection, evidence.weights, evidence.shared(_scores)
     if not len(columns := _spline_columns(values, knots)):
         return None
     left = np.array([projection.remainder(column) for column in columns])
@@ -88,9 +88,10 @@ def _curve(evidence: Evidence, values: Floats, knots: int, chance: float) -> _Cu
     if not (df := len(whitening)) or room - df < 3:
         return None
     left, total = whitening @ left, float(evidence.pearson @ evidence.pearson)
-    pull = whitening @ (columns @ scores) if evidence.fit.random else left @ scores
+    pull = whitening @ (columns @ scores)
     gain = min(float(pull @ pull), total * (1 - 1e-12))
-    p_value = special.fdtrc(df, room - df, gain / df / ((total - gain) / (room - df)))
+    dispersion = max((total - gain) / (room - df), float(evidence.family.shape_kind != "dispersion"))
+    p_value = special.fdtrc(df, room - df, gain / df / dispersion)
     robust = pull @ np.linalg.pinv((left * scores**2) @ left.T) @ pull
     if not p_value < chance or special.chdtrc(df, robust) > 0.1:
         return None
@@ -99,6 +100,12 @@ def _curve(evidence: Evidence, values: Floats, knots: int, chance: float) -> _Cu
     on_log_scale = evidence.family.link.toward_zero < 0
     matters = gain >= _VARIANCE_SHARE * total or (on_log_scale and gain >= _LOG_DEPARTURE**2 * weights.sum())
     return _Curve(gain / max(total, gain), p_value) if matters else None
+
+
+def _scores(evidence: Evidence) -> Floats:
+    """Laplace's and Firth's estimates leave the scores a pull along the model's own columns, which is taken out."""
+    working = evidence.pearson / np.sqrt(evidence.weights) + (evidence.fit.linear - evidence.fixed_linear)
+    return evidence.weights * evidence.projection.remainder(working)
 
 
 def _fixed_remainder(evidence: Evidence, curve: Floats) -> float:
@@ -142,7 +149,9 @@ def _links(evidence: Evidence) -> Iterator[Remedy]:
     links: tuple[LinkName, ...] = ("log", "identity", "sqrt", "inverse")
     if family.measures == "shares":
         links = ("logit", "cloglog", "probit", "cauchit")
-    elif evidence.outcome.y.min() < 0 or fit.plan.formula.offsets:  # an offset means something else under another link
+    elif (
+        np.mean(evidence.outcome.y < 0) > 0.25 or fit.plan.formula.offsets
+    ):  # an offset means something else under another link
         links = ()
     for link in links:
         if link != family.link.name:
