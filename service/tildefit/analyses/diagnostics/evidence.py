@@ -78,10 +78,15 @@ class Evidence(RowMeasures):
     @cached_property
     def varying(self) -> "Evidence":
         """The same without separated rows, which have no residuals to learn from."""
-        need(self.family.shape > 0 and self.fit.pearson > 1e-16, "The model fits every row exactly.")
+        is_exact = not self.family.shape > 0 or (self.family.shape_kind != "dispersion" and self.fit.pearson < 1e-16)
+        need(not (is_exact or self.separated.all()), "The model fits every row exactly.")
         if not self.separated.any():
             return self
-        return Evidence(_refitted(self.fit, np.flatnonzero(~self.separated)), self.options, bool(self.sampled_rows))
+        try:
+            rest = _refitted(self.fit, np.flatnonzero(~self.separated))
+        except Problem:
+            raise Inapplicable("The rows that are not separated cannot be fitted alone.") from None
+        return Evidence(rest, self.options, bool(self.sampled_rows)).varying
 
     def choose(self, most: int, groups: Ints | None = None) -> Ints:
         """All the rows, or a sample that keeps these groups, or else the model's smallest, together."""

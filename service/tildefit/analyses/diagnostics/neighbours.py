@@ -178,8 +178,13 @@ def moran(evidence: Evidence) -> NeighbourTest:
 
 
 def _distinct(points: Floats) -> tuple[Floats, Ints]:
-    """The distinct rows, and which of them each row is. `np.unique` is far slower at it."""
-    order, owners = np.lexsort(points.T), np.empty(len(points), np.intp)
+    """The distinct rows, and which of them each row is. Sorting a hash is far faster than sorting rows."""
+    keys = np.zeros(len(points), np.uint64)
+    for bits in (points + 0.0).view(np.uint64).T:
+        keys ^= bits
+        for _ in range(2):
+            keys = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    order, owners = np.argsort(keys), np.empty(len(points), np.intp)
     is_new = np.append(True, np.diff(points[order], axis=0).any(axis=1))
     owners[order] = is_new.cumsum() - 1
     return points[order[is_new]], owners

@@ -23,7 +23,7 @@ DETECTORS: dict[str, Detector] = {
     "influential_rows": leverage.influential_rows,
     "collinearity": leverage.collinearity,
 }
-"""Causes come before their symptoms, so that a later fault can borrow an earlier one's remedy."""
+"""Causes come before their symptoms, so that a later fault can borrow an earlier one's remedy or its last resort."""
 
 _TRIAL_ROWS = 10_000
 
@@ -45,7 +45,7 @@ def find_faults(evidence: Evidence) -> list[Finding]:
                 sampled_rows=fault.sampled_rows or evidence.sampled_rows,
             )
         )
-        earlier += [remedy] if remedy and remedy not in earlier else []
+        earlier += [one for one in (remedy, *fault.remedies[-1:]) if one and one not in earlier]
     return findings
 
 

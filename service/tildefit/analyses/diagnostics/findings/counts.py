@@ -125,7 +125,7 @@ def counts_as_gaussian(evidence: Evidence) -> Fault | None:
         return None
     advice = "A {} family has counts' own shape; with its log link, coefficients become rate ratios."
     return Fault(
-        f"{quote(response.label)} holds counts, and {symptom}, so its intervals and predictions are unreliable.",
+        f"{quote(response.label)} looks like counts, and {symptom}, so intervals and predictions mislead.",
         [
             Remedy(with_family(fit, "poisson"), advice.format("Poisson"), unless=[overdispersion]),
             Remedy(with_family(fit, "negative_binomial"), advice.format("negative binomial")),

@@ -28,9 +28,9 @@ def influential_rows(evidence: Evidence) -> Fault | None:
     if fit.random:  # lme4's distance also counts a row's pull on its own group's effect
         own = evidence.weights * fit.random.conditional_variance() / evidence.dispersion
         distances = distances * (1 - own / evidence.leverage)
-    # A row that is far out but on the trend moves the estimates by chance alone.
+    # A row that is far out but on the trend moves the estimates by chance alone, so it must move them further.
     is_off_trend = np.abs(np.nan_to_num(evidence.studentized)) > -special.ndtri(CHANCE / 2)
-    if not (flagged := (distances > cooks_threshold(evidence)) & is_off_trend).any():
+    if not (flagged := distances > cooks_threshold(evidence) * np.where(is_off_trend, 1, 5)).any():
         return None
     rows = [row for row in largest(evidence, np.where(flagged, distances, 0), _MOST_ROWS) if flagged[row]]
     numbers = ", ".join(str(fit.sample.row_number(row)) for row in rows)
