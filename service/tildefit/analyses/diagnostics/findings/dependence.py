@@ -142,8 +142,8 @@ def autocorrelation(evidence: Evidence) -> Fault | None:
         remedies.append(Remedy(with_clusters(fit, test.group), "Clustered errors allow for it."))
     if time:
         remedies += _along_time(evidence, time, test.group)
-    runs = np.zeros(len(evidence), np.intp)
-    runs[series.later] = np.arange(len(series.later)) // _RUN
+    runs = np.arange(len(evidence)) + len(evidence)  # a row in no pair is a run of its own
+    runs[series.earlier] = runs[series.later] = np.arange(len(series.later)) // _RUN
     order, within = f"of {quote(time)}" if time else "of the rows", f" within {quote(test.group)}" * bool(test.group)
     return Fault(
         f"In the order {order}{within}, each residual resembles the one before it (correlation {correlation:.2f}), so "

@@ -133,7 +133,7 @@ def _spline_columns(values: Floats, count: int) -> Floats:
 def _splines(evidence: Evidence, predictors: list[Predictor]) -> Iterator[Remedy]:
     most = [len(np.unique(one.values)) - 1 for one in predictors]
     bending = [(one, df) for one, df in zip(predictors, most, strict=True) if df > one.width]
-    for extra in (2, 4, 8) if bending else ():
+    for extra in (2, 4, 8, 16) if bending else ():
         swaps: dict[str, Node] = {}
         for one, df in bending:
             text = (
