@@ -75,13 +75,15 @@ class Evidence(RowMeasures):
         """The linear predictor without random effects, which would bring each row's own residual into it."""
         return self.fit.sample.frame.linear(self.fit.coefficients) if self.fit.random else self.fit.linear
 
-    @cached_property
+    @property
     def varying(self) -> "Evidence":
         """The same without separated rows, which have no residuals to learn from."""
         is_exact = not self.family.shape > 0 or (self.family.shape_kind != "dispersion" and self.fit.pearson < 1e-16)
         need(not (is_exact or self.separated.all()), "The model fits every row exactly.")
-        if not self.separated.any():
-            return self
+        return self._unseparated if self.separated.any() else self  # caching itself would delay freeing its arrays
+
+    @cached_property
+    def _unseparated(self) -> "Evidence":
         try:
             rest = _refitted(self.fit, np.flatnonzero(~self.separated))
         except Problem:

@@ -30,8 +30,8 @@ class _Simulated(NamedTuple):
 def _simulate(evidence: Evidence) -> _Simulated:
     fit, options, rng, rows = evidence.fit, evidence.options, evidence.rng(), evidence.choose(_MOST_ROWS)
     (frame, linear), sizes = fitted_rows(fit, options.conditional), fitted_sizes(fit)[rows]
+    # As in DHARMa, this is without random effects, and stays a probability where the draws are successes.
     centre = fit.family.link.inverse(fitted_rows(fit, False)[1][rows]).value
-    centre = centre * sizes if fit.family.measures == "shares" else centre
     keeps_draws, kept = fit.family.measures != "amounts" and len(rows) <= _MOST_ROWS_TO_BOOTSTRAP, []
     try:
         ranks = Ranks(observed := observed_responses(fit)[rows])
