@@ -35,9 +35,6 @@ def need(condition: object, reason: str) -> None:
 class Evidence(RowMeasures):
     """Of a fit with no frequency weights: see `examine`."""
 
-    margin = 1.0
-    """Scales the correlation that matters. Below 1, what passes on a sample will also pass on all the rows."""
-
     def __init__(self, fit: Fit, options: DiagnosticOptions, sampled: bool = False) -> None:
         super().__init__(fit)
         self.options, self.sampled_rows = options, len(self) if sampled else None

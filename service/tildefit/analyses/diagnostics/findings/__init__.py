@@ -25,7 +25,7 @@ DETECTORS: dict[str, Detector] = {
 }
 """Causes come before their symptoms, so that a later fault can borrow an earlier one's remedy or its last resort."""
 
-_TRIAL_ROWS, _SAMPLE_MARGIN = 10_000, 0.8
+_TRIAL_ROWS = 10_000
 
 
 def find_faults(evidence: Evidence) -> list[Finding]:
@@ -65,7 +65,6 @@ def _choose(evidence: Evidence, detector: Detector, fault: Fault, others: list[R
     for remedy in [*fault.remedies, *others]:
         with suppress(Problem):
             trial = examine(fit_sample(take_sample(source, remedy.model)), evidence.options)
-            trial.margin = 1.0 if source is evidence.fit.sample.source else _SAMPLE_MARGIN
             if remedy not in fault.remedies and evidence.family.has_likelihood > trial.family.has_likelihood:
                 continue  # a quasi family would hide a fault of the distribution, not mend it
             if any(_detect(other, trial) for other in remedy.unless):

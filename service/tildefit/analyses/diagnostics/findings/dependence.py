@@ -131,8 +131,7 @@ def _cluster(evidence: Evidence, name: str, codes: Ints, values: Floats | None, 
 def autocorrelation(evidence: Evidence) -> Fault | None:
     fit, time, test = evidence.fit, evidence.options.time, evidence.shared(durbin_watson)
     correlation = ((test.expected or 0) - (test.statistic or 0)) / 2
-    matters = correlation >= _BETWEEN_NEIGHBOURS * evidence.margin
-    if not (matters and (test.p_value or 0) < CHANCE) or _errors_allow(evidence, test.group):
+    if not (correlation >= _BETWEEN_NEIGHBOURS and (test.p_value or 0) < CHANCE) or _errors_allow(evidence, test.group):
         return None
     series, y = evidence.shared(find_series), evidence.outcome.y
     steps = y[series.later] - y[series.earlier]
