@@ -37,7 +37,7 @@ MODELS = {
     "random slopes": ("gaussian", "(x | g)", {}, ["wald"]),
     "random slopes, Kenward-Roger": ("gaussian", "(x | g)", {"df_method": "kenward_roger"}, []),
     "logistic mixed": ("binomial", "(1 | g)", {}, []),
-    "Poisson mixed": ("poisson", "(1 | g)", {}, ["wald"]),
+    "Poisson mixed": ("poisson", "(1 | g)", {}, ["profile", "wald"]),
 }
 
 

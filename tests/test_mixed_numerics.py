@@ -12,7 +12,10 @@ from tildefit.models.mixed.cholesky import factorise, plan_elimination
 from tildefit.models.mixed.laplace import LaplaceObjective
 from tildefit.models.mixed.linear import LinearObjective
 from tildefit.models.mixed.quadrature import QuadratureObjective
+from tildefit.models.mixed.solving import pose_linear
+from tildefit.models.mixed.starts import starting_points
 from tildefit.models.mixed.terms import arrange
+from tildefit.models.predictors import row_likelihood
 from tildefit.models.sample import take_sample
 from tildefit_schemas.model import Regression
 
@@ -61,13 +64,54 @@ def test_the_linear_gradient(restricted):
 @pytest.mark.parametrize(("family", "link"), FAMILIES)
 def test_the_laplace_and_quadrature_gradients(family, link, terms, points):
     formula = f"{RESPONSES.get(family, 'amount')} ~ x + {terms}"
-    sample, arrangement, basis = prepared(formula, family=family, link=link, weights="repeats")
-    objective = LaplaceObjective(arrangement, basis, None, sample.outcome, sample.family)
+    sample, arrangement, _ = prepared(formula, family=family, link=link, weights="repeats")
+    objective = LaplaceObjective(arrangement, row_likelihood(sample.frame, sample.outcome, sample.family))
     intercept = float(sample.family.link.of(np.array(sample.outcome.average)))
-    others = [intercept, 0.0, *[-1.0] * bool(sample.family.shape_kind)]
+    others = [intercept, 0.0, *[-1 / sample.family.shape_power] * bool(sample.family.shape_kind)]
     size = 0.5 if link == "log" or family == "binomial" else 0.05 * intercept
     objective = QuadratureObjective(objective, points) if points > 1 else objective
     assert_slopes_are_differences(objective, size, np.array(others))
+
+
+SEVERAL_PREDICTORS = [
+    ("count %/% 6", {"family": "negative_binomial", "zero_inflation_formula": "~ x", "dispersion_formula": "~ a"}),
+    ("count %/% 6", {"family": "truncated_negative_binomial", "zero_inflation_formula": "~ a"}),
+    ("count", {"family": "truncated_poisson"}),
+    ("amount * won", {"family": "gamma", "link": "log", "zero_inflation_formula": "~ 1", "dispersion_formula": "~ x"}),
+    ("y", {"dispersion_formula": "~ x"}),
+    ("amount / 30", {"family": "beta", "link": "probit", "dispersion_formula": "~ x"}),
+    ("cbind(hits, trials - hits)", {"family": "beta_binomial", "zero_inflation_formula": "~ 1"}),
+    ("hits %/% 3", {"family": "ordinal", "link": "cloglog"}),
+]
+
+
+@pytest.mark.parametrize(("terms", "points"), [("", 1), (f"+ {CROSSED}", 1), ("+ (x | school)", 3)])
+@pytest.mark.parametrize(("response", "model"), SEVERAL_PREDICTORS)
+def test_the_gradients_with_several_predictors(response, model, terms, points):
+    sample, arrangement, _ = prepared(f"{response} ~ x {terms}", weights="repeats", **model)
+    objective = LaplaceObjective(arrangement, row_likelihood(sample.frame, sample.outcome, sample.family))
+    with np.errstate(all="ignore"):
+        others = next(starting_points(objective.likelihood))[0]
+    objective = QuadratureObjective(objective, points) if points > 1 else objective
+    assert_slopes_are_differences(objective, 0.3, others)
+
+
+@pytest.mark.parametrize("terms", ["", "+ (x | school)"])
+@pytest.mark.parametrize("restricted", [True, False])
+@pytest.mark.parametrize(
+    "correlation",
+    [
+        None,
+        {"kind": "compound_symmetry", "group": "school/room"},
+        {"kind": "ar1", "group": "school"},
+        {"kind": "gaussian", "group": "school", "position": ["y", "amount"]},
+    ],
+)
+def test_the_gradient_with_a_residual_structure(correlation, restricted, terms):
+    variance = {"kind": "by_level", "by": "a"}
+    sample, arrangement, _ = prepared(f"y ~ x {terms}", weights="w", variance=variance, correlation=correlation)
+    objective = pose_linear(sample, arrangement, restricted)
+    assert_slopes_are_differences(objective, 0.7, objective.starts()[0] + 0.2)
 
 
 @pytest.mark.parametrize(("size", "density", "has_tail"), [(40, 0.02, False), (300, 0.015, True), (90, 1, True)])

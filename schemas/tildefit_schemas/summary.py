@@ -6,6 +6,8 @@ from tildefit_schemas.base import Number, Schema, optional_key
 from tildefit_schemas.data import ColumnType
 from tildefit_schemas.model import Regression
 
+ComponentName = Literal["mean", "zero_inflation", "dispersion", "threshold"]
+
 
 class Variable(Schema):
     """A column that the model reads."""
@@ -44,8 +46,10 @@ class Ratio(Schema):
 
 
 class Coefficient(Schema):
-    component: Literal["mean"] = "mean"
+    component: ComponentName = "mean"
     term: str
+    outcome: str | None = optional_key()
+    """Of a multinomial response: the level that is set against the first."""
     parts: list[Part]
     status: Literal["estimated", "aliased", "separated"]
     estimate: Number
@@ -93,11 +97,13 @@ class Statistics(Schema):
     dispersion: Number = None
     theta: Number = None
     """Of a negative binomial, whose variance is mean + mean² / theta."""
+    precision: Number = None
+    """Of a beta distribution, whose variance is mean × (1 - mean) / (1 + precision)."""
     icc: Number = None
     marginal_r_squared: Number = None
     conditional_r_squared: Number = None
     accuracy: Number = None
-    """The share of a binary response that a cut at one half gets right, in sample."""
+    """The share of a categorical response that is its likeliest level, in sample."""
     residual_quantiles: Quantiles | None = None
     """Of the deviance residuals, which for a linear model are the weighted residuals."""
 
@@ -116,6 +122,13 @@ class RandomCorrelation(Schema):
     term: str
     other: str
     estimate: Number
+
+
+class ResidualStructure(Schema):
+    correlation: Number = None
+    """The coefficient; for `exponential` and `gaussian`, the range."""
+    variance: float | dict[str, float] | None = None
+    """The power; for `by_level`, each level's standard deviation over the first's."""
 
 
 class Convergence(Schema):
@@ -142,5 +155,6 @@ class Summary(Schema):
     statistics: Statistics
     variance_components: list[VarianceComponent] = []
     random_correlations: list[RandomCorrelation] = []
+    residual_structure: ResidualStructure | None = optional_key()
     convergence: Convergence
     warnings: list[Notice]

@@ -8,7 +8,7 @@ from scipy import linalg, special
 
 from tildefit.design.matrix import Design
 from tildefit.models.degrees import SameDegrees
-from tildefit.models.fit import Fit
+from tildefit.models.fit import Coefficients, Fit
 from tildefit.numerics import Floats, Mask, row_lengths
 
 _CANCELS = 1e-8
@@ -39,10 +39,12 @@ def critical_value(level: float, df: Floats | float) -> Floats:
     return -special.stdtrit(df, (1 - level) / 2)
 
 
-def of_coefficients(fit: Fit) -> Estimates:
-    known, width = fit.estimated, len(fit.coefficients)
+def of_coefficients(fit: Fit, part: Coefficients | None = None) -> Estimates:
+    """The mean's, or those of another `part` of the fit."""
+    part = part or fit
+    known, width = part.estimated, len(part.coefficients)
     estimate, std_error, df = np.full((3, width), np.nan)
-    estimate[known], std_error[known] = fit.coefficients[known], row_lengths(fit.root[known])
+    estimate[known], std_error[known] = part.coefficients[known], row_lengths(part.root[known])
     df[known] = fit.degrees.value if isinstance(fit.degrees, SameDegrees) else fit.degrees.each(np.eye(width)[known])
     return Estimates(estimate, std_error, df)
 

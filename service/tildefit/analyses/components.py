@@ -12,7 +12,6 @@ from tildefit.errors import listing
 from tildefit.formula.terms import RandomTerm, Terms
 from tildefit.models.fit import Fit
 from tildefit.models.mixed.effects import TermEstimate
-from tildefit.models.mixed.measures import residual_variance
 from tildefit_schemas.model import Regression
 from tildefit_schemas.summary import Notice
 
@@ -30,7 +29,7 @@ def variance_tables(fit: Fit) -> dict[str, Any]:
     if not fit.random:
         return {}
     total = sum(float(term.covariance.diagonal() @ term.squares.diagonal()) for term in fit.random.terms)
-    total += residual_variance(fit.family, fit.sample.outcome)
+    total += fit.random.unexplained
     components, correlations = [], []
     for term, names, estimate in random_terms(fit):
         covariance, squares = np.where(estimate.known, estimate.covariance, np.nan), estimate.squares.diagonal()

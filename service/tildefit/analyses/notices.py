@@ -7,6 +7,7 @@ from scipy import special
 
 from tildefit.analyses import remedies
 from tildefit.analyses.components import variance_notices
+from tildefit.analyses.tables import coefficient_tables
 from tildefit.errors import listing
 from tildefit.models.fit import Fit
 from tildefit_schemas.summary import Notice
@@ -39,18 +40,42 @@ def _about_rows(fit: Fit) -> Iterator[Notice]:
             )
 
 
+def _with_status(fit: Fit, wanted: str) -> list[str]:
+    found = []
+    for labels, names, _, part in coefficient_tables(fit):
+        owner = labels.get("outcome", labels["component"])
+        suffix = "" if owner in ("mean", "threshold") else f" ({owner})"
+        found += [name + suffix for name, status in zip(names, part.statuses, strict=True) if status == wanted]
+    return found
+
+
 def _about_coefficients(fit: Fit) -> Iterator[Notice]:
-    names = fit.plan.fixed.names
-    if aliased := [name for name, status in zip(names, fit.statuses, strict=True) if status == "aliased"]:
+    if aliased := _with_status(fit, "aliased"):
         yield Notice(
             code="aliased",
             message=f"{listing(aliased)} cannot be estimated: each is empty, or is a combination of the columns "
             "before it. The other coefficients are those of the model without them.",
         )
-    if separated := [name for name, status in zip(names, fit.statuses, strict=True) if status == "separated"]:
+    zeros = next((each for each in fit.others if each.name == "zero_inflation"), None)
+    if (
+        zeros
+        and not len(zeros.estimated)
+        and fit.sample.frame.sides["zero_inflation"].linear(zeros.coefficients).max() < -10
+    ):
+        plain = (
+            None
+            if fit.family.rejects(fit.sample.outcome.y).any()
+            else remedies.changed(fit, zero_inflation_formula=None)
+        )
+        message = "The family has zeros enough of its own, so the probability of an extra one is estimated as 0."
+        yield Notice(code="no_zero_inflation", message=message, try_model=plain)
+    elif separated := _with_status(fit, "separated"):
+        rows = (
+            f"{int(np.isinf(fit.linear).sum())} rows perfectly" if fit.family.is_glm else "some rows best at infinity"
+        )
         yield Notice(
             code="separation",
-            message=f"The predictors fit {int(np.isinf(fit.linear).sum())} rows perfectly, so {listing(separated)} "
+            message=f"The predictors fit {rows}, so {listing(separated)} "
             "have no finite estimate. The other coefficients are exact.",
             try_model=remedies.for_separation(fit),
         )
@@ -58,6 +83,8 @@ def _about_coefficients(fit: Fit) -> Iterator[Notice]:
 
 def _about_spread(fit: Fit) -> Iterator[Notice]:
     family = fit.family
+    if "dispersion" in fit.plan.sides:
+        return
     if family.shape_kind == "dispersion" and not family.shape > 0:
         cause = "to within rounding" if family.shape == 0 else "with as many coefficients as rows"
         message = f"The model fits every row exactly, {cause}, so nothing can be tested."
@@ -66,8 +93,11 @@ def _about_spread(fit: Fit) -> Iterator[Notice]:
         yield Notice(
             code="no_overdispersion",
             message="The counts vary no more than Poisson counts do, so theta is infinite and this is the Poisson fit.",
-            try_model=remedies.changed(fit, family="poisson"),
+            try_model=remedies.changed(fit, family=family.name.replace("negative_binomial", "poisson")),
         )
+    if family.name == "beta_binomial" and fit.statistics.precision is None:
+        message = "The successes vary no more than binomial ones do, so the precision is infinite and this is that fit."
+        yield Notice(code="no_overdispersion", message=message, try_model=remedies.changed(fit, family="binomial"))
 
 
 def overdispersion(fit: Fit) -> Notice | None:
@@ -76,6 +106,8 @@ def overdispersion(fit: Fit) -> Notice | None:
         fit.family,
         fit.random.residual_df if fit.random else fit.statistics.df_residual,
     )
+    if not family.is_glm or fit.spec.method == "pql":
+        return None
     if family.shape_kind or outcome.classes or fit.spec.weights_kind == "sampling" or not df or df < 1:
         return None
     if (ratio := fit.pearson / df) < _NOTABLE_DISPERSION or special.chdtrc(df, fit.pearson) > 0.01:

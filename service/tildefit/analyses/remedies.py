@@ -17,7 +17,7 @@ def changed(fit: Fit, **changes: Any) -> Regression:
 
 def with_random_terms(fit: Fit, terms: Sequence[RandomTerm]) -> Regression:
     formula = replace(fit.plan.formula, random=tuple({term.text: term for term in terms}.values())).text
-    if terms and fit.random:
+    if (terms and fit.random) or fit.residual:
         return changed(fit, formula=formula)
     return changed(fit, formula=formula, method=None, df_method=None, quadrature_points=None)
 
@@ -30,7 +30,7 @@ def for_overdispersion(fit: Fit) -> Regression | None:
 
 def for_separation(fit: Fit) -> Regression | None:
     """Firth's method, on the nearest model that it takes."""
-    if fit.family.measures == "amounts":
+    if fit.family.measures == "amounts" or not fit.family.is_glm:
         return None
     spec, family = (
         with_random_terms(fit, []) if fit.random else fit.spec,

@@ -7,7 +7,9 @@ import numpy as np
 from tildefit.analyses.combinations import of_coefficients
 from tildefit.analyses.components import is_singular, variance_tables
 from tildefit.analyses.notices import notices
+from tildefit.analyses.tables import CoefficientTable, coefficient_tables
 from tildefit.models.fit import Fit
+from tildefit_schemas.summary import ResidualStructure
 
 
 def summarise(fit: Fit) -> dict[str, Any]:
@@ -16,7 +18,8 @@ def summarise(fit: Fit) -> dict[str, Any]:
         "model": fit.spec,
         "variables": fit.plan.variables,
         "observations": fit.sample.observations,
-        "coefficients": _coefficients(fit),
+        "coefficients": [row for table in coefficient_tables(fit) for row in _coefficients(fit, table)],
+        "residual_structure": _residual_structure(fit),
         "statistics": fit.statistics,
         **variance_tables(fit),
         "convergence": {"converged": True, "iterations": fit.iterations, "singular": is_singular(fit)},
@@ -24,29 +27,44 @@ def summarise(fit: Fit) -> dict[str, Any]:
     }
 
 
-def ratio_name(fit: Fit) -> str | None:
+def ratio_name(fit: Fit, component: str = "mean") -> str | None:
     """What the exponential of a difference on the link scale is."""
     on_log_scale = "rate_ratio" if fit.family.measures == "counts" else "mean_ratio"
-    return {"logit": "odds_ratio", "log": on_log_scale}.get(fit.family.link.name)
+    link = {"mean": fit.family.link.name, "zero_inflation": "logit"}.get(component, "")
+    return {"logit": "odds_ratio", "log": on_log_scale}.get(link)
 
 
-def _coefficients(fit: Fit) -> list[dict[str, Any]]:
-    found, layout = of_coefficients(fit), fit.plan.fixed
+def _coefficients(fit: Fit, table: CoefficientTable) -> list[dict[str, Any]]:
+    found = of_coefficients(fit, table.coefficients)
     low, high = found.interval(fit.spec.confidence_level)
     keys = ("estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high")
     numbers = np.array([found.estimate, found.std_error, found.statistic, found.df, found.p_value, low, high])
     rows = [
         {
+            **table.labels,
             "term": name,
             "parts": [{"variable": variable, "level": label or None} for variable, label in parts],
             "status": status,
             **dict(zip(keys, values, strict=True)),
         }
         for name, parts, status, values in zip(
-            layout.names, layout.parts, fit.statuses, numbers.T.tolist(), strict=True
+            table.names, table.parts, table.coefficients.statuses, numbers.T.tolist(), strict=True
         )
     ]
-    if ratio := ratio_name(fit):
+    if ratio := ratio_name(fit, table.labels["component"]):
         for row, values in zip(rows, np.exp([found.estimate, low, high]).T.tolist(), strict=True):
             row[ratio] = dict(zip(("estimate", "conf_low", "conf_high"), values, strict=True))
     return rows
+
+
+def _residual_structure(fit: Fit) -> ResidualStructure | None:
+    if not (fit.residual and (dependence := fit.sample.dependence)):
+        return None
+    parameters, found = fit.residual.parameters, ResidualStructure()
+    if model := dependence.correlation:
+        is_zero = abs(model.between_neighbours(parameters[-1])) < 1e-7
+        found.correlation = 0.0 if is_zero else model.reported(parameters[-1])
+    if spread := dependence.spread:
+        ratios = np.exp([0, *parameters]).tolist()
+        found.variance = dict(zip(spread.levels, ratios, strict=False)) if spread.levels else float(parameters[0])
+    return found

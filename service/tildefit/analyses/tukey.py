@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from tildefit.analyses.combinations import critical_value
-from tildefit.models.families.base import stirling_error
+from tildefit.models.families.stirling import stirling_error
 from tildefit.numerics import Floats, blocks
 
 _WIDEST = 52.0

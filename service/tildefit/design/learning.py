@@ -42,7 +42,7 @@ def learn_plan(
 ) -> Learnt:
     """`others` are the response, the weights and the like: no part of the design, but a row needs them."""
     terms = [(node, evaluator.variable(node)) for node in formula.predictors]
-    offsets = [(node, evaluator.numbers(node)) for node in formula.offsets]
+    offsets = [(node, evaluator.numbers(node)) for node in formula.every_offset]
     factors = {node.text: (node, as_categories(evaluator.column(node))) for node in formula.grouping_factors}
     picked, missing = _complete_rows(evaluator, [*others, *terms, *offsets, *factors.values()], weightless)
     for node in formula.removed:
@@ -66,9 +66,9 @@ def learn_plan(
     declared = {name: c.levels for name in raw if isinstance(c := source.raw[name], Categories) and c.type == "factor"}
     variables = describe_variables(source, formula, raw, used)
     plan = Plan(formula, variables, declared, derivations, evaluator.memory, codings, groupings)
-    offset = np.sum([value.take(picked).values for _, value in offsets], axis=0) if offsets else None
+    by_text = {node.text: value.take(picked).values for node, value in offsets}
     rows = evaluator.table.rows if picked is None else len(picked)
-    return Learnt(plan, plan.frame(encoded, offset, groups, rows, picked), picked, missing)
+    return Learnt(plan, plan.frame(encoded, by_text, groups, rows, picked), picked, missing)
 
 
 def _complete_rows(

@@ -61,6 +61,11 @@ class Design:
         """A column of ones, on the same rows."""
         return Design(self.rows, ((),), np.zeros(1, np.intp), (), np.arange(2, dtype=np.int32), 1)
 
+    def indicators(self, codes: Ints, width: int) -> "Design":
+        """On the same rows, a 1 in the column that each row's code names, unless that is negative."""
+        slot = Slot(0, (Strand(codes, compact=True),), 0)
+        return Design(self.rows, ((),), np.array([-1]), (slot,), np.arange(width + 1, dtype=np.int32), width)
+
     def extended(self, columns: Sequence[Floats]) -> "Design":
         """With more columns at the end."""
         count, known = len(columns), len(self.places) - 1
@@ -79,7 +84,8 @@ class Design:
 
         lines = tuple(tuple(map(part, line)) for line in self.lines)
         picked = rows if self.picked is None else self.picked[rows]
-        return replace(self, rows=len(rows), lines=lines, picked=picked)
+        slots = tuple(slot._replace(steps=tuple(map(part, slot.steps))) for slot in self.slots)
+        return replace(self, rows=len(rows), lines=lines, slots=slots, picked=picked)
 
     @cached_property
     def _layout(self) -> tuple[Ints, Ints]:
@@ -139,6 +145,15 @@ class Design:
         for chunk in self.chunks():
             sums.add(chunk, None if weights is None else weights[chunk.rows])
         return sums.gram()
+
+    def cross(self, other: "Design", weights: Floats) -> Floats:
+        """X' W Y. It takes a pass for each column of the narrower."""
+        if other is self:
+            return self.gram(weights)
+        if self.width < other.width:
+            return other.cross(self, weights).T
+        columns = [self.transposed_times(weights * other.column(j)) for j in range(other.width)]
+        return np.reshape(columns, (other.width, self.width)).T
 
     def times_matrix(self, matrix: Floats, absolute: bool = False) -> Iterator[tuple[slice, Floats]]:
         """X M, or |X| M, a block of rows at a time."""

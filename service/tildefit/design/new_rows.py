@@ -85,13 +85,19 @@ def frame_new_rows(
     *,
     effects: bool = False,
     groups: bool = False,
+    sides: bool = False,
     offsets: bool = True,
     allow_new_levels: bool = False,
     allow_new_groups: bool = False,
 ) -> NewRows:
-    """`table` is conformed. `effects` builds the random terms' designs, and `groups` finds the rows' groups."""
+    """`table` is conformed. `effects` and `sides` build those designs, and `groups` finds the rows' groups."""
     formula, evaluator = plan.formula, Evaluator(table, dict(plan.memory))
-    nodes = formula.predictors if effects else formula.fixed.variables
+    wanted = [
+        formula.fixed,
+        *(term.effects for term in formula.random if effects),
+        *(side.terms for side in formula.sides if sides),
+    ]
+    nodes = list({node.text: node for terms in wanted for node in terms.variables}.values())
     missing, new_level, encoded = np.zeros(table.rows, bool), np.zeros(table.rows, bool), {}
     for node in nodes:
         encoded[node.text] = data = _encode(evaluator, node, plan.codings[node.text], allow_new_levels)
@@ -100,11 +106,11 @@ def frame_new_rows(
         else:
             missing |= data == -1
             new_level |= data == _UNSEEN
-    offset = None
-    if offsets and formula.offsets:
-        offset = np.sum([evaluator.numbers(node).values for node in formula.offsets], axis=0)
-        missing |= np.isnan(offset)
-    for node in [*nodes, *(formula.offsets if offsets else ())]:
+    shifting = (formula.every_offset if sides else formula.offsets) if offsets else ()
+    shifts = {node.text: evaluator.numbers(node).values for node in shifting}
+    for values in shifts.values():
+        missing |= np.isnan(values)
+    for node in [*nodes, *shifting]:
         evaluator.require_defined(node)
     places = {}
     for term in formula.random if effects else ():
@@ -114,9 +120,9 @@ def frame_new_rows(
         else:
             places[term.group] = np.full(table.rows, -1, np.int32)
     picked = np.flatnonzero(~(missing | new_level))
-    offset = None if offset is None else offset[picked]
+    shifts = {text: values[picked] for text, values in shifts.items()}
     places = {group: codes[picked] for group, codes in places.items()}
-    return NewRows(plan.frame(encoded, offset, places, len(picked), picked), picked, new_level & ~missing)
+    return NewRows(plan.frame(encoded, shifts, places, len(picked), picked, sides), picked, new_level & ~missing)
 
 
 def _encode(evaluator: Evaluator, node: Node, coding: Coding, allow_new: bool) -> Ints | tuple[Floats, ...]:

@@ -1,7 +1,7 @@
 """Everything that a model learnt from its rows, so that new rows get the same columns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from tildefit.design.groups import Grouping
 from tildefit.design.layout import Coding, Encoded, Layout, lay_out
 from tildefit.design.matrix import Design
 from tildefit.design.source import Derivation
+from tildefit.formula.syntax import Node
 from tildefit.formula.terms import Formula
 from tildefit.numerics import Floats, Ints
 from tildefit_schemas.summary import Variable
@@ -30,6 +31,8 @@ class Frame:
     design: Design
     offset: Floats | None = None
     random: tuple[RandomRows, ...] = ()
+    sides: Mapping[str, "Frame"] = field(default_factory=dict)
+    """Those of the formulas other than the mean's."""
 
     @property
     def rows(self) -> int:
@@ -38,7 +41,9 @@ class Frame:
     def take(self, rows: Ints) -> "Frame":
         offset = None if self.offset is None else self.offset[rows]
         random = tuple(RandomRows(term.effects.take(rows), term.groups[rows]) for term in self.random)
-        return Frame(self.design.take(rows), offset, random)
+        return Frame(
+            self.design.take(rows), offset, random, {name: side.take(rows) for name, side in self.sides.items()}
+        )
 
     def without_groups(self) -> "Frame":
         """The same rows, in groups that are not known."""
@@ -72,13 +77,30 @@ class Plan:
     def random(self) -> list[Layout]:
         return [lay_out(term.effects, self.codings) for term in self.formula.random]
 
+    @cached_property
+    def sides(self) -> dict[str, Layout]:
+        return {side.name: lay_out(side.terms, self.codings) for side in self.formula.sides}
+
     def frame(
-        self, encoded: Encoded, offset: Floats | None, groups: Mapping[str, Ints], rows: int, picked: Ints | None
+        self,
+        encoded: Encoded,
+        offsets: Mapping[str, Floats],
+        groups: Mapping[str, Ints],
+        rows: int,
+        picked: Ints | None,
+        sides: bool = True,
     ) -> Frame:
-        """`encoded` has every row of the table. `offset` and `groups` have the picked rows only."""
+        """`encoded` has every row of the table. `offsets`, by their text, and `groups` have the picked rows only."""
+
+        def part(layout: Layout, nodes: Sequence[Node]) -> Frame:
+            found = [offsets[node.text] for node in nodes if node.text in offsets]
+            return Frame(layout.design(encoded, rows, picked), np.sum(found, axis=0) if found else None)
+
         random = tuple(
             RandomRows(layout.design(encoded, rows, picked), groups[term.group])
             for term, layout in zip(self.formula.random, self.random, strict=True)
             if term.group in groups
         )
-        return Frame(self.fixed.design(encoded, rows, picked), offset, random)
+        mean = part(self.fixed, self.formula.offsets)
+        others = {side.name: part(self.sides[side.name], side.offsets) for side in self.formula.sides if sides}
+        return Frame(mean.design, mean.offset, random, others)

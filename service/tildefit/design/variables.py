@@ -27,7 +27,7 @@ def describe_variables(
     for role, nodes in (
         ("response", [formula.response]),
         ("grouping", formula.grouping_factors),
-        ("offset", formula.offsets),
+        ("offset", formula.every_offset),
         ("predictor", formula.predictors),
     ):
         roles |= dict.fromkeys(source.needed_for(name for node in nodes for name in node.names)[0], role)  # type: ignore[arg-type]

@@ -1,7 +1,7 @@
 """The algebra of formulas: `a * b` is `a + b + a:b`. It follows R's `terms.formula`, and lme4 for bars."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from tildefit.errors import quote, require_within
@@ -51,6 +51,15 @@ class RandomTerm:
 
 
 @dataclass(frozen=True)
+class Side:
+    """A one-sided formula, for something other than the mean."""
+
+    name: str
+    terms: Terms
+    offsets: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Formula:
     response: Node
     fixed: Terms
@@ -60,11 +69,16 @@ class Formula:
     """Where R's reading of the text is probably not what its writer meant."""
     removed: tuple[Node, ...] = ()
     """The variables that a minus sign took out of every term."""
+    sides: tuple[Side, ...] = ()
+
+    @cached_property
+    def every_offset(self) -> list[Node]:
+        return [*self.offsets, *(node for side in self.sides for node in side.offsets)]
 
     @cached_property
     def predictors(self) -> list[Node]:
-        """The variables of the fixed and the random effects."""
-        sides = [self.fixed, *(term.effects for term in self.random)]
+        """The variables of the fixed effects, the random effects and the other formulas."""
+        sides = [self.fixed, *(term.effects for term in self.random), *(side.terms for side in self.sides)]
         return list({node.text: node for side in sides for node in side.variables}.values())
 
     @cached_property
@@ -74,7 +88,7 @@ class Formula:
     @cached_property
     def names(self) -> list[str]:
         """The columns on the right-hand side."""
-        nodes = [*self.predictors, *self.offsets, *self.grouping_factors]
+        nodes = [*self.predictors, *self.every_offset, *self.grouping_factors]
         return list(dict.fromkeys(name for node in nodes for name in node.names))
 
     @property
@@ -90,6 +104,22 @@ def term_label(term: Term) -> str:
 def expand_formula(text: str, columns: Iterable[str]) -> Formula:
     """`columns` are what a `.` stands for."""
     return _expand(text, tuple(columns) if "." in parse(text).names else ())
+
+
+def with_side(formula: Formula, name: str, text: str) -> Formula:
+    """`~ .` stands for the mean's fixed terms, and `~ 0` for no formula."""
+    tree, algebra = parse(text), _Algebra()
+    if not (isinstance(tree, Unary) and tree.operator == "~"):
+        raise tree.refusal("This formula has no response. Start it with ~, as in `~ x` or `~ 1`.")
+    if tree.operand.text != "." and "." in tree.names:
+        raise tree.refusal("Here a dot stands alone, as `~ .`, for the terms of the mean.")
+    terms = formula.fixed if tree.operand.text == "." else algebra.terms_of(tree.operand)
+    if algebra.bars:
+        raise algebra.bars[0].refusal("Only the mean has random effects. Take this term out.")
+    side = Side(name, terms, tuple(algebra.offsets.values()))
+    if not (terms.intercept or terms.terms or side.offsets):
+        return formula
+    return replace(formula, sides=(*formula.sides, side), remarks=(*formula.remarks, *algebra.remarks))
 
 
 @lru_cache(maxsize=256)
@@ -250,6 +280,11 @@ def _random_terms(bar: Binary) -> list[RandomTerm]:
     if bar.operator == "||":
         blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
     return [RandomTerm(block, grouping) for grouping in _groupings(bar.right) for block in blocks]
+
+
+def grouping_of(node: Node) -> Term:
+    """The columns that make up the innermost of these groupings."""
+    return max(_groupings(node), key=len)
 
 
 def _groupings(node: Node) -> list[Term]:

@@ -1,6 +1,6 @@
 """What every solver returns, and what every analysis works from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -8,16 +8,53 @@ import numpy as np
 
 from tildefit.design.plan import Plan
 from tildefit.models.degrees import Degrees
+from tildefit.models.dependence import ResidualFit
 from tildefit.models.families import Family
 from tildefit.models.mixed.effects import RandomEffects
 from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, Ints
 from tildefit_schemas.model import Regression
-from tildefit_schemas.summary import Statistics
+from tildefit_schemas.summary import ComponentName, Statistics
+
+
+class Coefficients:
+    """Those of one linear predictor. `Fit` says what each field is."""
+
+    coefficients: Floats
+    root: Floats
+    kept: Ints
+    aliased: Floats
+    separated: Floats
+
+    @cached_property
+    def statuses(self) -> list[Literal["estimated", "aliased", "separated"]]:
+        kept, separated = set(self.kept.tolist()), set(np.flatnonzero(self.separated.any(axis=1)).tolist())
+        return [
+            "aliased" if column not in kept else "separated" if column in separated else "estimated"
+            for column in range(len(self.coefficients))
+        ]
+
+    @cached_property
+    def estimated(self) -> Ints:
+        return np.flatnonzero([status == "estimated" for status in self.statuses])
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Component(Coefficients):
+    """The roots of a fit's components have the same columns, so that stacked they are the joint covariance's."""
+
+    name: ComponentName
+    coefficients: Floats
+    root: Floats
+    kept: Ints
+    aliased: Floats
+    separated: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Coefficients):
+    """Its own coefficients are the mean's; for a multinomial response, those of the second level."""
+
     sample: Sample
     family: Family
     """With its shape estimated."""
@@ -41,6 +78,9 @@ class Fit:
     """The sum of squared Pearson residuals at dispersion 1."""
     iterations: int
     random: RandomEffects | None = None
+    others: list[Component] = field(default_factory=list)
+    """The other predictors' coefficients: further levels', or the thresholds or the shape's, and then the zeros'."""
+    residual: ResidualFit | None = None
 
     @property
     def spec(self) -> Regression:
@@ -49,18 +89,6 @@ class Fit:
     @property
     def plan(self) -> Plan:
         return self.sample.plan
-
-    @cached_property
-    def statuses(self) -> list[Literal["estimated", "aliased", "separated"]]:
-        kept, separated = set(self.kept.tolist()), set(np.flatnonzero(self.separated.any(axis=1)).tolist())
-        return [
-            "aliased" if column not in kept else "separated" if column in separated else "estimated"
-            for column in range(len(self.coefficients))
-        ]
-
-    @cached_property
-    def estimated(self) -> Ints:
-        return np.flatnonzero([status == "estimated" for status in self.statuses])
 
 
 def likelihood_statistics(log_likelihood: float, parameters: int, count: float) -> dict[str, float]:

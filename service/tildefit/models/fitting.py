@@ -2,9 +2,15 @@
 
 from tildefit.models.fit import Fit
 from tildefit.models.fixed import fit_fixed
-from tildefit.models.mixed.fitting import fit_mixed
+from tildefit.models.mixed.gaussian import fit_gaussian
+from tildefit.models.mixed.generalized import fit_generalized
+from tildefit.models.mixed.pql import fit_pql
 from tildefit.models.sample import Sample
 
 
 def fit_sample(sample: Sample) -> Fit:
-    return fit_mixed(sample) if sample.frame.random else fit_fixed(sample)
+    if sample.spec.method == "pql":
+        return fit_pql(sample)
+    if sample.family.is_glm and not (sample.frame.random or sample.dependence):
+        return fit_fixed(sample)
+    return fit_gaussian(sample) if sample.family.is_linear else fit_generalized(sample)

@@ -36,6 +36,11 @@ class Link:
     latent_variance: float | None = None
     """Of the error whose distribution function is the inverse link."""
 
+    def derivatives(self, mean: Mean) -> list[Floats]:
+        """The mean and its first three."""
+        bend = self.bend(mean)
+        return [mean.value, mean.slope, mean.slope * bend, mean.slope * (bend * bend + self.bend_slope(mean))]
+
     def averaged(self, linear: Floats, variance: Floats | float) -> Mean:
         """The mean and its slope, averaged over a normal term in the linear predictor."""
         if self.name == "log":

@@ -21,6 +21,8 @@ class Outcome:
     trials: Floats | None = None
     classes: tuple[str, str] | None = None
     """The labels of 0 and 1 in a binary response."""
+    levels: tuple[str, ...] = ()
+    """Of an ordinal or multinomial response, which `y` counts from 0."""
 
     def __len__(self) -> int:
         return len(self.y)

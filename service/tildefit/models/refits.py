@@ -9,6 +9,7 @@ from tildefit.design.plan import Frame
 from tildefit.models.fit import Fit
 from tildefit.models.fixed import likeliest, solve_fixed
 from tildefit.models.glm import solve_glm
+from tildefit.models.mixed.linear import NO_OTHERS
 from tildefit.models.mixed.solving import (
     original_effects,
     pose_generalized,
@@ -43,7 +44,9 @@ def deviance_with(fit: Fit, frame: Frame) -> tuple[float, int]:
         linear = pose_linear(sample, fit.random.arrangement, restricted=False)
         return solve_linear(linear, errors=False).value, linear.basis.rank
     objective, start = pose_generalized(sample)
-    return solve_generalized(objective, start, fit.spec.quadrature_points or 1, errors=False).value, len(start.kept)
+    return solve_generalized(objective, start, fit.spec.quadrature_points or 1, errors=False).value, len(
+        start.kept
+    ) if start else objective.likelihood.blocks[0].basis.rank
 
 
 class Refits:
@@ -64,7 +67,7 @@ class Refits:
         fit, sample = self.fit, self.fit.sample
         if self._linear:
             linear = self._linear.with_response(y if sample.frame.offset is None else y - sample.frame.offset)
-            found = solve_linear(linear, errors=False, near=self._start)
+            found = solve_linear(linear, errors=False, near=(self._start, NO_OTHERS))
             variance, coefficients = (
                 linear.variance(found.point),
                 linear.basis.to_model(linear.coefficients(found.point)),
@@ -72,10 +75,12 @@ class Refits:
             return Peak(coefficients, self._covariance(found.root) * variance, variance, found.value)
         sample = replace(sample, outcome=replace(sample.outcome, y=y))
         if fit.random:
-            objective, solution = pose_generalized(sample, fit.random.arrangement)
-            minimum = solve_generalized(objective, solution, fit.spec.quadrature_points or 1, errors=False)
-            coefficients = objective.basis.to_model(minimum.point.others[: objective.basis.rank])
-            peak = Peak(coefficients, self._covariance(minimum.root), minimum.point.rows.family.shape, minimum.value)
+            objective, start = pose_generalized(sample, fit.random.arrangement)
+            minimum = solve_generalized(objective, start, fit.spec.quadrature_points or 1, errors=False)
+            assert start
+            solution, (_, basis, span), others = start, objective.likelihood.blocks[0], minimum.point.others
+            shape = fit.family.at_predictor(others[-1]).shape if fit.family.shape_kind else 1.0
+            peak = Peak(basis.to_model(others[span]), self._covariance(minimum.root), shape, minimum.value)
         else:
             solution = solve_fixed(sample)
             shape = solution.deviance / (sample.outcome.count - len(solution.kept))

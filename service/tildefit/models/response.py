@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tildefit.data.columns import Categories, Numbers, as_categories
+from tildefit.data.doubts import require_plain_factor
 from tildefit.data.spelling import read_number, write_level
 from tildefit.data.table import Table
 from tildefit.design.evaluation import Evaluator
@@ -26,6 +27,13 @@ def evaluate_response(evaluator: Evaluator, node: Node, family: Family) -> Value
             return value
         detail = "Only a binomial response has several columns: cbind(successes, failures)."
         raise Problem("invalid_response", f"{quote(node.text)} has {len(value.columns)} columns. {detail}")
+    if family.measures == "levels":
+        column = evaluator.column(node)
+        if isinstance(column, Categories) and column.type == "text":
+            if numbers := column.read_as("number"):
+                return as_categories(numbers)
+            require_plain_factor(evaluator.table, node.label, column)
+        return as_categories(column)
     if isinstance(value, Categories):
         numeric = value.among_numbers or any(read_number(level) is not None for level in value.levels[:50])
         if shares and (value.type == "factor" or not numeric or len(value.levels) == 2):
@@ -62,12 +70,16 @@ class ResponseReader:
     picked: Ints | None
     family: Family
     spec: Regression
+    has_extra_zeros: bool
 
     def read(self, value: Value, weights: Floats | None) -> tuple[Outcome, Level | None]:
         """Also gives the event, if the response is binary."""
         kind, event = self.spec.weights_kind, None
         if self.family.measures == "shares":
             outcome, event = self._shares(value.take(self.picked), weights if kind == "precision" else None)
+            self._require_trials(outcome)
+        elif isinstance(value, Categories):
+            outcome = self._levels(value.take(self.picked).without_unused())
         else:
             assert isinstance(value, Numbers)
             outcome = Outcome(self._checked(value.take(self.picked).values))
@@ -83,9 +95,29 @@ class ResponseReader:
     def _checked(self, y: Floats) -> Floats:
         if self.family.rejects(y).any():
             whole = np.rint(y)  # a count that was worked out from a rate may be a rounding error off
-            y = np.where(np.abs(y - whole) <= 1e-9 * np.maximum(np.abs(y), 1e-3), whole, y)
-            self._refuse(self.family.rejects(y), y, f"A {self.family.name} response takes {self.family.support}")
+            y = (
+                np.where(np.abs(y - whole) <= 1e-9 * np.maximum(np.abs(y), 1e-3), whole, y)
+                if self.family.measures != "amounts"
+                else y
+            )
+            wrong = self.family.rejects(y) & ~((y == 0) & self.has_extra_zeros)
+            self._refuse(wrong, y, f"A {self.family.name} response takes {self.family.support}")
+        if self.has_extra_zeros and not y.any():
+            raise Problem(
+                "invalid_response", f"{quote(self.node.label)} is 0 in every row, so it has no mean to model."
+            )
         return y
+
+    def _levels(self, column: Categories) -> Outcome:
+        if len(column.levels) < 2:
+            detail = f"{quote(self.node.label)} is {listing(column.levels)} in every row, but needs several levels."
+            raise Problem("invalid_response", detail, column=shorten(self.node.label))
+        return Outcome(column.codes.astype(float), levels=column.levels)
+
+    def _require_trials(self, outcome: Outcome) -> None:
+        if not self.family.is_glm and (outcome.trials is None or outcome.trials.max() <= 1):
+            detail = "With one trial a row, extra variation or extra zeros cannot be told from the mean."
+            raise Problem("invalid_response", f"{detail} Use the plain binomial family, or give the trials.")
 
     def _refuse(self, wrong: Mask, values: Floats, rule: str) -> None:
         if wrong.any():

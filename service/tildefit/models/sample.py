@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tildefit.data.columns import Numbers, as_categories
+from tildefit.data.columns import Categories, Numbers, as_categories
 from tildefit.data.table import Table
 from tildefit.design.evaluation import Evaluator
 from tildefit.design.functions.values import Matrix, Value
@@ -12,10 +12,11 @@ from tildefit.design.groups import find_groups
 from tildefit.design.learning import learn_plan
 from tildefit.design.plan import Frame, Plan
 from tildefit.design.source import Source
-from tildefit.errors import Problem, pointing_at, quote
+from tildefit.errors import Problem, listing, pointing_at, quote
 from tildefit.formula.parser import parse
 from tildefit.formula.syntax import Name, Node
-from tildefit.formula.terms import expand_formula
+from tildefit.formula.terms import expand_formula, with_side
+from tildefit.models.dependence import Dependence, DependenceColumns
 from tildefit.models.families import FAMILIES, Binomial, Family
 from tildefit.models.links import LINKS
 from tildefit.models.outcome import Outcome
@@ -42,6 +43,7 @@ class Sample:
     """The table's rows that the frame has, if not all."""
     observations: Observations
     remarks: tuple[str, ...]
+    dependence: Dependence | None = None
 
     @property
     def positions(self) -> Ints:
@@ -55,11 +57,15 @@ def take_sample(source: Source, spec: Regression) -> Sample:
     whole = source.table()
     with pointing_at("/model/formula"):
         formula = expand_formula(spec.formula, whole.loaders)
+    for name, text in (("zero_inflation", spec.zero_inflation_formula), ("dispersion", spec.dispersion_formula)):
+        if text:
+            with pointing_at(f"/model/{name}_formula"):
+                formula = with_side(formula, name, text)
     spec = complete(spec, formula)
     assert spec.link and spec.standard_errors
     if not whole.rows:
         raise Problem("invalid_data", "The data has no rows.", pointer="/data")
-    family = FAMILIES[spec.family](LINKS[spec.link])
+    family = FAMILIES[spec.family](LINKS[spec.link], has_sides=bool(formula.sides))
     subset, remarks = _subset(whole, spec.subset) if spec.subset else (None, [])
     evaluator = Evaluator(whole if subset is None else whole.take(subset), {})
 
@@ -76,13 +82,26 @@ def take_sample(source: Source, spec: Regression) -> Sample:
             clusters = as_categories(evaluator.table[by])
         others.append((Name(0, by), clusters))
 
+    columns = DependenceColumns.read(evaluator, spec)
+    others += [*columns.by, *columns.groups, *columns.positions]
+    for side in formula.sides:
+        with pointing_at(f"/model/{side.name}_formula"):
+            for node in [*side.terms.variables, *side.offsets]:
+                evaluator.variable(node)
+
     with pointing_at("/model/formula"):
         learnt = learn_plan(source, evaluator, formula, spec.contrasts, others, _weightless(response, weights))
         picked, rows = learnt.picked, learnt.frame.rows
-        reader = ResponseReader(evaluator.table, formula.response, picked, family, spec)
+        reader = ResponseReader(
+            evaluator.table, formula.response, picked, family, spec, "zero_inflation" in learnt.frame.sides
+        )
         outcome, event = reader.read(response, weights.take(picked).values if weights else None)
     if isinstance(family, Binomial):
         family = replace(family, binary=outcome.classes is not None and outcome.trials is None)
+    dependence = None
+    if spec.correlation or spec.variance:
+        fitted = evaluator.table if picked is None else evaluator.table.take(picked)
+        dependence = columns.dependence(spec, learnt.frame, fitted, picked)
     observations = Observations(
         used=rows,
         dropped=evaluator.table.rows - rows,
@@ -101,8 +120,18 @@ def take_sample(source: Source, spec: Regression) -> Sample:
         whole,
         picked if subset is None else subset if picked is None else subset[picked],
         observations,
-        (*formula.remarks, *remarks, *evaluator.remarks),
+        (*formula.remarks, *remarks, *evaluator.remarks, *_about_order(response, family, formula.response, outcome)),
+        dependence,
     )
+
+
+def _about_order(response: Value, family: Family, node: Node, outcome: Outcome) -> list[str]:
+    if family.name != "ordinal" or not (isinstance(response, Categories) and response.type == "text"):
+        return []
+    return [
+        f"The levels of {quote(node.label)} are taken in alphabetical order: {listing(outcome.levels)}. "
+        "If that is not their order, give it in `factors`."
+    ]
 
 
 def _subset(table: Table, condition: str) -> tuple[Ints, list[str]]:

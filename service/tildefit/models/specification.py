@@ -1,44 +1,127 @@
 """Fills in a specification's defaults, and refuses options that do not go together."""
 
+import numpy as np
+
 from tildefit.errors import Problem
-from tildefit.formula.terms import Formula
-from tildefit.models.families import FAMILIES
+from tildefit.formula.terms import Formula, term_label
+from tildefit.models.families import FAMILIES, Family
 from tildefit.models.links import LINKS
 from tildefit_schemas.model import Regression, StandardErrors
 
+Conflict = tuple[str, bool, str]
+"""A field, whether it is at fault, and why."""
+
 
 def complete(spec: Regression, formula: Formula) -> Regression:
-    family = FAMILIES[spec.family]
-    link = LINKS[spec.link or family.default_link]
-    mixed = bool(formula.random)
-    linear_mixed = mixed and family(link).is_linear
-    method = spec.method or ("reml" if linear_mixed else "ml")
+    kind = FAMILIES[spec.family]
+    family = kind(LINKS[spec.link or kind.default_link], has_sides=bool(formula.sides))
+    is_dependent = bool(formula.random or spec.correlation or spec.variance)
+    method = spec.method or ("reml" if is_dependent and family.is_linear else "ml")
+    has_df = is_dependent and (family.is_linear or method == "pql")
     errors = spec.standard_errors or StandardErrors(kind="HC1" if spec.weights_kind == "sampling" else "model")
-    shares = family.measures == "shares"
-    conflicts = [
+    filled: dict[str, object] = {
+        "link": family.link.name,
+        "method": method,
+        "standard_errors": errors,
+        "weights_kind": spec.weights_kind
+        or ("frequency" if spec.weights and family.measures == "levels" else "precision"),
+        "df_method": spec.df_method or ("satterthwaite" if has_df else None),
+    }
+    if spec.correlation and not spec.correlation.group and formula.random:
+        innermost = max((term.grouping for term in formula.random), key=len)
+        filled["correlation"] = spec.correlation.model_copy(update={"group": term_label(innermost)})
+    spec = spec.model_copy(update=filled)
+    conflicts = _about_the_family(spec, family, formula) + _about_the_method(
+        spec, family, formula, is_dependent, has_df
+    )
+    if spec.correlation or spec.variance:
+        conflicts += _about_the_residuals(spec, family)
+    for field, holds, detail in conflicts:
+        if holds:
+            raise Problem("invalid_model", detail, pointer=f"/model/{field}")
+    return spec
+
+
+def _about_the_family(spec: Regression, family: Family, formula: Formula) -> list[Conflict]:
+    link, name, sides = family.link, spec.family, {side.name for side in formula.sides}
+    return [
         (
             "link",
-            link.is_probability and family.bounds[0] == 0 and not shares,
-            f"The {link.name} link is for probabilities, which a {spec.family} response is not. Try `log`.",
+            link.is_probability and family.bounds == (0, np.inf),
+            f"The {link.name} link is for probabilities, which a {name} response is not. Try `log`.",
         ),
-        ("event", spec.event is not None and not shares, "`event` is for a binary response: use a binomial family."),
+        (
+            "link",
+            name == "ordinal" and not link.is_probability,
+            "An ordinal link is logit, probit, cloglog or cauchit.",
+        ),
+        ("link", name == "multinomial" and link.name != "logit", "A multinomial model has the logit link."),
+        (
+            "event",
+            spec.event is not None and family.measures != "shares",
+            "`event` is for a binary response: use a binomial family.",
+        ),
         ("weights_kind", spec.weights is None and spec.weights_kind != "precision", "There are no `weights`."),
         (
+            "formula",
+            name == "ordinal" and not formula.fixed.intercept,
+            "The thresholds are an ordinal model's intercepts. Leave out the 0 or -1.",
+        ),
+        (
+            "formula",
+            name == "multinomial" and bool(formula.random or formula.offsets),
+            "A multinomial model has no random effects or offsets. If the levels have an order, use `ordinal`.",
+        ),
+        (
+            "zero_inflation_formula",
+            "zero_inflation" in sides
+            and (name == "gaussian" or family.measures == "levels" or not family.has_likelihood),
+            f"A {name} response has no extra zeros. They are for counts, binomial trials, gamma and beta.",
+        ),
+        (
+            "dispersion_formula",
+            "dispersion" in sides and not (family.shape_kind and family.has_likelihood),
+            f"The {name} family has no dispersion to model. Try `negative_binomial` for counts, or `beta_binomial`.",
+        ),
+    ]
+
+
+def _about_the_method(
+    spec: Regression, family: Family, formula: Formula, is_dependent: bool, has_df: bool
+) -> list[Conflict]:
+    method, mixed, is_plain = spec.method, bool(formula.random), family.is_glm and not is_dependent
+    is_robust = spec.standard_errors is not None and spec.standard_errors.kind != "model"
+    return [
+        (
             "standard_errors",
-            spec.weights_kind == "sampling" and errors.kind == "model",
+            spec.weights_kind == "sampling" and not is_robust,
             "Model-based errors are wrong under sampling weights. Use an HC kind or `cluster`.",
         ),
         (
-            "method",
-            method == "reml" and not linear_mixed,
-            "`reml` is for a Gaussian model with the identity link and a random term, such as (1 | g). Use `ml`.",
+            "weights_kind" if spec.weights_kind == "sampling" else "standard_errors",
+            is_robust and not is_plain,
+            "Sampling weights and robust errors are for plain linear and generalized linear models. Take out any "
+            "random terms, and cluster the errors by the grouping.",
         ),
         (
             "method",
-            method == "agq" and (not mixed or linear_mixed),
+            method == "reml" and not (is_dependent and family.is_linear),
+            "`reml` is for a Gaussian model with the identity link and a random term, such as (1 | g), or a "
+            "`correlation` or `variance`. Use `ml`.",
+        ),
+        (
+            "method",
+            method == "agq" and (not mixed or family.is_linear),
             "`agq` is for a generalized model with a random term, such as (1 | g). This model's likelihood "
             "is exact: leave `method` out.",
         ),
+        (
+            "method",
+            method == "pql" and not (is_dependent and family.is_glm and family.shape_kind != "theta"),
+            "`pql` is for a model with a random term or a residual structure, whose family has a known variance "
+            "function. In place of `negative_binomial`, use `quasipoisson`.",
+        ),
+        ("method", method == "firth" and not is_plain, "Firth's method is for a plain GLM, without random effects."),
         (
             "quadrature_points",
             spec.quadrature_points is not None and method != "agq",
@@ -46,8 +129,8 @@ def complete(spec: Regression, formula: Formula) -> Regression:
         ),
         (
             "df_method",
-            spec.df_method is not None and not linear_mixed,
-            "`df_method` is for a Gaussian model with the identity link and a random term. Leave it out.",
+            spec.df_method is not None and not has_df,
+            "`df_method` is for a Gaussian model with the identity link and a random term, or for `pql`. Leave it out.",
         ),
         (
             "df_method",
@@ -56,22 +139,32 @@ def complete(spec: Regression, formula: Formula) -> Regression:
         ),
         (
             "family",
-            mixed and not family.has_likelihood,
-            "A quasi family has no likelihood to integrate over random effects. For overdispersion, use "
-            "`negative_binomial`, or add a random intercept with a level for each row.",
+            mixed and not family.has_likelihood and method != "pql",
+            "A quasi family has no likelihood to integrate over random effects. Set `method` to `pql`, or use "
+            "`negative_binomial` or `beta_binomial`.",
+        ),
+    ]
+
+
+def _about_the_residuals(spec: Regression, family: Family) -> list[Conflict]:
+    correlation = spec.correlation
+    is_serial = correlation is not None and correlation.kind in ("ar1", "car1")
+    return [
+        (
+            "correlation" if correlation else "variance",
+            not family.is_linear and spec.method != "pql",
+            "A residual structure is for a Gaussian model with the identity link and no other formula. For another "
+            "family, set `method` to `pql`.",
+        ),
+        ("df_method", spec.df_method == "kenward_roger", "With a residual structure, use `satterthwaite`."),
+        (
+            "weights_kind",
+            bool(correlation) and spec.weights_kind == "frequency",
+            "Repeats of a row have no place in a correlation. Send each as a row.",
         ),
         (
-            "weights_kind" if spec.weights_kind == "sampling" else "standard_errors",
-            mixed and errors.kind != "model",
-            "Sampling weights and robust errors are for models without random effects. Take out the random "
-            "terms, and cluster the errors by the grouping.",
+            "correlation/position",
+            is_serial and bool(correlation and len(correlation.position) > 1),
+            "A series has one `position`. For several coordinates, use `exponential`.",
         ),
-        ("method", mixed and method == "firth", "Firth's method is for models without random effects."),
     ]
-    for field, holds, detail in conflicts:
-        if holds:
-            raise Problem("invalid_model", detail, pointer=f"/model/{field}")
-    df_method = spec.df_method or ("satterthwaite" if linear_mixed else None)
-    return spec.model_copy(
-        update={"link": link.name, "method": method, "standard_errors": errors, "df_method": df_method}
-    )

@@ -12,8 +12,9 @@ import numpy as np
 
 from tildefit.errors import Problem
 from tildefit.models.degrees import SameDegrees
+from tildefit.models.dependence import ResidualFit
 from tildefit.models.families import Family
-from tildefit.models.fit import Fit
+from tildefit.models.fit import Component, Fit
 from tildefit.models.mixed.degrees import BetweenWithin, KenwardRoger, Satterthwaite
 from tildefit.models.mixed.effects import RandomEffects, TermEstimate
 from tildefit.models.mixed.objective import Precision, precision_of
@@ -25,7 +26,17 @@ from tildefit_schemas.base import Schema
 from tildefit_schemas.model import Regression
 from tildefit_schemas.summary import Quantiles, Statistics
 
-_RECORDS = (Fit, RandomEffects, TermEstimate, SameDegrees, Satterthwaite, KenwardRoger, BetweenWithin)
+_RECORDS = (
+    Fit,
+    Component,
+    ResidualFit,
+    RandomEffects,
+    TermEstimate,
+    SameDegrees,
+    Satterthwaite,
+    KenwardRoger,
+    BetweenWithin,
+)
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*_RECORDS, Statistics, Quantiles)}
 
 
@@ -68,7 +79,11 @@ def read_fit(bundle: Bundle) -> Fit:
 def _columns(sample: Sample) -> list[list[str]]:
     """What the estimates are in the order of."""
     plan = sample.plan
-    return [plan.fixed.names, *(layout.names for layout in plan.random), *(g.labels for g in plan.groupings.values())]
+    return [
+        plan.fixed.names,
+        *(layout.names for layout in [*plan.random, *plan.sides.values()]),
+        *(g.labels for g in plan.groupings.values()),
+    ]
 
 
 def _encode(writer: BundleWriter, value: Any) -> Any:

@@ -22,6 +22,8 @@ _MODELS: list[dict[str, Any]] = [
     {"formula": "count ~ x + f", "family": "poisson", "standard_errors": {"kind": "cluster", "by": "g"}},
     {"formula": "y ~ x + (x | g) + (1 | h)", "df_method": "kenward_roger"},
     {"formula": "count ~ x + (1 | g)", "family": "poisson", "method": "agq"},
+    {"formula": "y ~ x", "correlation": {"kind": "ar1", "group": "g"}, "variance": {"kind": "by_level", "by": "f"}},
+    {"formula": "f ~ x", "family": "ordinal"},
 ]
 
 
@@ -37,7 +39,7 @@ def _warm() -> None:
         "f": list("abc" * 20),
     }
     for model in _MODELS:
-        analyses = {"predictions": {"data": {"columns": columns}}, "matrix": {}}
+        analyses = {"predictions": {"data": {"columns": columns}}, "matrix": {}, "diagnostics": {"findings": False}}
         request = {"data": {"columns": columns}, "model": model, "analyses": analyses}
         with np.errstate(all="ignore"), suppress(Problem):  # a low limit may refuse it
             fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), Caller("", cast(Any, None)))

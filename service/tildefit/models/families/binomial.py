@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
-from tildefit.models.families.base import Family
+from tildefit.models.families.base import Family, Measures
 from tildefit.models.links import Mean
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, Mask
@@ -25,7 +25,7 @@ class Binomial(Family):
     name: ClassVar[FamilyName] = "binomial"
     default_link = "logit"
     canonical: ClassVar[dict[LinkName, float]] = {"logit": 1.0}
-    measures = "shares"
+    measures: ClassVar[Measures] = "shares"
     support = "0 and 1 (or give `event`), two levels, cbind(successes, failures), or proportions with weights"
     bounds = (0.0, 1.0)
 
@@ -48,12 +48,14 @@ class Binomial(Family):
         hits, misses = np.maximum(y, 1e-300) / mean.value, np.maximum(failures, 1e-300) / _complement(mean)
         return 2 * (y * np.log(hits) + failures * np.log(misses))
 
-    def saturated(self, outcome: Outcome) -> float:
-        if outcome.trials is None:
-            return 0.0
-        y, trials = outcome.y, outcome.trials
-        ways = -np.log1p(trials) - special.betaln(y * trials + 1, (1 - y) * trials + 1)
-        return outcome.total(ways / trials - special.entr(y) - special.entr(1 - y))
+    def size_in_density(self, outcome: Outcome) -> Floats | None:
+        return outcome.trials
+
+    def normaliser(self, y: Floats, size: Any) -> Floats | float:
+        return self.log_ways(y, size) - size * (special.entr(y) + special.entr(1 - y)) if np.ndim(size) else 0.0
+
+    def log_ways(self, y: Floats, trials: Any) -> Floats:
+        return -np.log1p(trials) - special.betaln(y * trials + 1, (1 - y) * trials + 1)
 
     def size_of(self, outcome: Outcome) -> Floats | float:
         return 1.0 if outcome.trials is None else outcome.trials

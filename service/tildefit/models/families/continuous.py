@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from tildefit.models.families.base import Family, stirling_error, stirling_error_slope
+from tildefit.models.families.base import Family
+from tildefit.models.families.stirling import stirling_error
 from tildefit.models.links import Mean
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, Mask
@@ -17,6 +18,7 @@ class Gaussian(Family):
     default_link = "identity"
     canonical: ClassVar[dict[LinkName, float]] = {"identity": 1.0}
     shape_kind = "dispersion"
+    shape_power = 2.0
     support = "finite numbers"
     bounds = (-np.inf, np.inf)
 
@@ -32,14 +34,14 @@ class Gaussian(Family):
     def deviances(self, y: Floats, mean: Mean) -> Floats:
         return np.square(y - mean.value)
 
-    def saturated(self, outcome: Outcome) -> float:
-        precision = 0.0
-        if outcome.precision is not None:
-            precision = np.average(np.log(outcome.precision), weights=outcome.repeats)
-        return outcome.count / 2 * (precision - np.log(2 * np.pi * self.shape))
+    def size_in_density(self, outcome: Outcome) -> Floats | None:
+        return outcome.precision
 
-    def saturated_slope(self, outcome: Outcome) -> float:
-        return -outcome.count / 2
+    def normaliser(self, y: Floats, size: Any) -> Floats:
+        return -0.5 * np.log(2 * np.pi * self.shape / size)
+
+    def normaliser_slope(self, y: Floats, size: Any) -> float:
+        return -0.5
 
     def likeliest_dispersion(self, outcome: Outcome, deviance: float) -> float:
         return deviance / outcome.count
@@ -53,6 +55,7 @@ class Gamma(Family):
     default_link = "inverse"
     canonical: ClassVar[dict[LinkName, float]] = {"inverse": -1.0}
     shape_kind = "dispersion"
+    shape_power = -1.0
     support = "numbers above zero"
 
     def rejects(self, y: Floats) -> Mask:
@@ -68,12 +71,11 @@ class Gamma(Family):
         ratio = y / mean.value
         return 2 * (ratio - 1 - np.log(ratio))
 
-    def saturated(self, outcome: Outcome) -> float:
-        each = -0.5 * np.log(2 * np.pi * self.shape) - float(stirling_error(1 / self.shape))
-        return outcome.total_weight * each - outcome.total(np.log(outcome.y))
+    def normaliser(self, y: Floats, size: Any) -> Floats:
+        return -0.5 * np.log(2 * np.pi * self.shape) - stirling_error(1 / self.shape) - np.log(y)
 
-    def saturated_slope(self, outcome: Outcome) -> float:
-        return outcome.total_weight * (float(stirling_error_slope(1 / self.shape)) / self.shape - 0.5)
+    def normaliser_slope(self, y: Floats, size: Any) -> Floats:
+        return stirling_error(1 / self.shape, 1) / self.shape - 0.5
 
     def distribution(self, mean: Floats, size: Floats | float = 1.0) -> Any:
         return stats.gamma(size / self.shape, scale=mean * self.shape / size)
@@ -98,11 +100,11 @@ class InverseGaussian(Family):
     def deviances(self, y: Floats, mean: Mean) -> Floats:
         return np.where(mean.value > 0, np.square(y / mean.value - 1) / y, np.nan)
 
-    def saturated(self, outcome: Outcome) -> float:
-        return -0.5 * outcome.total_weight * np.log(2 * np.pi * self.shape) - 1.5 * outcome.total(np.log(outcome.y))
+    def normaliser(self, y: Floats, size: Any) -> Floats:
+        return -0.5 * np.log(2 * np.pi * self.shape) - 1.5 * np.log(y)
 
-    def saturated_slope(self, outcome: Outcome) -> float:
-        return -outcome.total_weight / 2
+    def normaliser_slope(self, y: Floats, size: Any) -> float:
+        return -0.5
 
     def distribution(self, mean: Floats, size: Floats | float = 1.0) -> Any:
         return stats.invgauss(mean * self.shape / size, scale=size / self.shape)

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from tildefit.models.families.base import Family, stirling_error, stirling_error_slope
+from tildefit.models.families.base import Family
+from tildefit.models.families.stirling import stirling_error
 from tildefit.models.links import Mean
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, Mask
@@ -36,10 +37,12 @@ class Poisson(Family):
     def deviances(self, y: Floats, mean: Mean) -> Floats:
         return 2 * (_times_log_ratio(y, mean.value) - (y - mean.value))
 
-    def saturated(self, outcome: Outcome) -> float:
-        counts, weights = outcome.tally
-        counts, weights = counts[counts > 0], weights[counts > 0]
-        return -float(weights @ (0.5 * np.log(2 * np.pi * counts) + stirling_error(counts)))
+    def summands(self, outcome: Outcome) -> tuple[Floats, Any, Floats | None]:
+        """Rows with one count share their normaliser, unless their shapes differ."""
+        return super().summands(outcome) if np.ndim(self.shape) else (outcome.tally[0], 1.0, outcome.tally[1])
+
+    def normaliser(self, y: Floats, size: Any) -> Floats:
+        return np.where(y > 0, -0.5 * np.log(2 * np.pi * y) - stirling_error(y), 0.0)
 
     def distribution(self, mean: Floats, size: Floats | float = 1.0) -> Any:
         return stats.poisson(mean)
@@ -58,7 +61,7 @@ class Quasipoisson(Poisson):
 class NegativeBinomial(Poisson):
     """Its variance is mean + mean² / theta. An infinite theta, which is Poisson's, is held as `POISSON_THETA`."""
 
-    name = "negative_binomial"
+    name: ClassVar[FamilyName] = "negative_binomial"
     canonical: ClassVar[dict[LinkName, float]] = {}
     shape_kind = "theta"
 
@@ -74,15 +77,13 @@ class NegativeBinomial(Poisson):
         excess = (y - mean.value) / (mean.value + self.shape)
         return 2 * (_times_log_ratio(y, mean.value) - (y + self.shape) * np.log1p(excess))
 
-    def saturated(self, outcome: Outcome) -> float:
-        (counts, weights), theta = outcome.tally, self.shape
-        extra = stirling_error(counts + theta) - stirling_error(theta) - 0.5 * np.log1p(counts / theta)
-        return super().saturated(outcome) + float(weights @ extra)
+    def normaliser(self, y: Floats, size: Any) -> Floats:
+        extra = stirling_error(y + self.shape) - stirling_error(self.shape) - 0.5 * np.log1p(y / self.shape)
+        return super().normaliser(y, size) + extra
 
-    def saturated_slope(self, outcome: Outcome) -> float:
-        (counts, weights), theta = outcome.tally, self.shape
-        errors = stirling_error_slope(counts + theta) - stirling_error_slope(theta)
-        return float(weights @ (theta * errors + 0.5 * counts / (counts + theta)))
+    def normaliser_slope(self, y: Floats, size: Any) -> Floats:
+        errors = stirling_error(y + self.shape, 1) - stirling_error(self.shape, 1)
+        return self.shape * errors + 0.5 * y / (y + self.shape)
 
     def shape_derivatives(self, y: Floats, mean: Mean) -> tuple[Floats, Floats, Floats]:
         reciprocal = 1 / (mean.value + self.shape)
@@ -91,6 +92,7 @@ class NegativeBinomial(Poisson):
         return self.shape * (np.log1p(excess) - excess), mean.value * reciprocal, slope
 
     def distribution(self, mean: Floats, size: Floats | float = 1.0) -> Any:
-        if self.shape == self.POISSON_THETA:
-            return super().distribution(mean)
-        return stats.nbinom(self.shape, self.shape / (self.shape + mean))
+        if np.all(self.shape == self.POISSON_THETA):
+            return Poisson.distribution(self, mean)
+        theta = np.minimum(self.shape, 1e9 * np.maximum(mean, 1e-3)) if np.ndim(self.shape) else self.shape
+        return stats.nbinom(theta, theta / (theta + mean))

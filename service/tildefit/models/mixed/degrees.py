@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tildefit.errors import Problem
-from tildefit.models.mixed.linear import LinearObjective, LinearPoint
+from tildefit.models.mixed.linear import NO_OTHERS, LinearObjective, LinearPoint
 from tildefit.models.mixed.search import Minimum
 from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, Ints
@@ -60,15 +60,28 @@ def satterthwaite_errors(objective: LinearObjective, minimum: Minimum[LinearPoin
     errors = np.zeros((len(minimum.changes) + 1, rank + 1, rank + 1))
     for out, change in zip(errors, minimum.changes, strict=False):
         out[:] = modes.T @ objective.structure.mix(change, modes)
+    if minimum.others_root.size:
+        errors[:-1] += [_by_the_structure(objective, minimum.point, change) for change in minimum.others_root.T]
     scale = -errors[:, -1, -1] / objective.df
     scale[-1] = np.sqrt(2 / objective.df)
     return errors[:, :-1, :-1] + scale[:, None, None] * np.eye(rank), scale
 
 
+def _by_the_structure(objective: LinearObjective, point: LinearPoint, change: Floats) -> Floats:
+    """Minus what a change in the residual structure does to the cross-products of the whitened columns."""
+    step = 1e-4 / max(np.abs(change).max(), 1)
+    if not (moved := objective.at(point.root, point.others + step * change)):
+        return np.full_like(point.whitening, np.nan)
+    turn = np.linalg.solve(moved.whitening, point.whitening)
+    slope = (np.eye(len(turn)) - turn.T @ turn) / step
+    slope[-1, -1] *= objective.df
+    return slope
+
+
 def kenward_roger_errors(objective: LinearObjective, minimum: Minimum[LinearPoint]) -> tuple[Floats, Floats]:
     """The errors of the coefficients' covariance, and the factor that inflates its root for their sake."""
     structure, rank = objective.structure, objective.basis.rank
-    point = objective.at(minimum.point.root * _lift(objective, minimum.point))
+    point = objective.at(minimum.point.root * _lift(objective, minimum.point), NO_OTHERS)
     assert point
     information = _expected_information(objective, point)
     scale = information.diagonal() ** -0.5
@@ -101,7 +114,7 @@ def _expected_information(objective: LinearObjective, point: LinearPoint) -> Flo
 
     def slopes(change: Floats) -> Floats:
         turn = np.linalg.cholesky(np.eye(len(change)) + change)
-        moved, back = objective.at(point.root @ turn), np.linalg.inv(turn)
+        moved, back = objective.at(point.root @ turn, NO_OTHERS), np.linalg.inv(turn)
         assert moved
         return blocks.parameters(back.T @ objective.determinant_slope(moved) @ back)
 

@@ -48,6 +48,8 @@ class RandomEffects:
     """The rows, less the coefficients and what the modes take up."""
     shape_errors: Floats
     """What each of the terms' errors does to the logarithm of the family's shape."""
+    unexplained: float
+    """The residual variance of one observation, on the scale of the linear predictor. NaN if it has no meaning."""
 
     def modes(self, term: int) -> tuple[Floats, Floats]:
         """The term's effects as effect × level, and their standard deviations given the parameters."""

@@ -7,7 +7,7 @@ last the response's residuals from them, so that neither units nor a large mean 
 from copy import copy
 from dataclasses import dataclass
 from math import log, pi, sqrt
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tildefit.models.mixed.structure import Structure
 from tildefit.models.outcome import Outcome
 from tildefit.numerics import Floats, inverse_root
 
-_NONE = np.zeros(0)
+NO_OTHERS = np.zeros(0)
 
 
 @dataclass(eq=False)
@@ -28,12 +28,20 @@ class LinearPoint(Point):
     """M⁻¹Λ'Z'W times those columns. The last is scaled to be the modes of u, in residual standard deviations."""
 
 
+class Sums(NamedTuple):
+    """Weighted cross-products of Z and of the columns."""
+
+    gram: Floats
+    products: Floats
+    squares: Floats
+
+
 class LinearObjective:
     """It needs a response: see `with_response`."""
 
     least_squares: Floats
-    squares: Floats
-    products: Floats
+    residuals: Floats
+    sums: Sums
 
     def __init__(self, structure: Structure, basis: Basis, outcome: Outcome, restricted: bool) -> None:
         self.structure, self.basis, self.outcome, self.restricted = structure, basis, outcome, restricted
@@ -45,40 +53,50 @@ class LinearObjective:
         self.constant = -2 * restricted * float(np.log(basis.root.diagonal()).sum())
         if outcome.precision is not None:
             self.constant -= outcome.count * float(np.average(np.log(outcome.precision), weights=outcome.repeats))
-        self._most_levels = float(structure.levels.max())
+        self._most_levels = float(structure.levels.max(initial=1))
 
     def with_response(self, y: Floats) -> Self:
         """`y` has any offset taken off."""
         basis, outcome, new = self.basis, self.outcome, copy(self)
         new.least_squares = basis.solve(basis.design.transposed_times(outcome.weighted(y)))
-        residuals = y - basis.design.times(new.least_squares)
-        weighted, by_effect = outcome.weighted(residuals), np.zeros((self.structure.size, 1))
-        new.squares = np.eye(basis.rank + 1)
-        new.squares[-1, :-1] = new.squares[:-1, -1] = basis.design.transposed_times(weighted) @ basis.root
-        new.squares[-1, -1] = weighted @ residuals
+        new.residuals = y - basis.design.times(new.least_squares)
+        weighted, by_effect, squares = (
+            outcome.weighted(new.residuals),
+            np.zeros((self.structure.size, 1)),
+            np.eye(basis.rank + 1),
+        )
+        squares[-1, :-1] = squares[:-1, -1] = basis.design.transposed_times(weighted) @ basis.root
+        squares[-1, -1] = weighted @ new.residuals
         self.structure.add_transposed(weighted, self._rows, by_effect)
-        new.products = np.concatenate([self._fixed_products, by_effect], axis=1)
+        new.sums = Sums(self.gram, np.concatenate([self._fixed_products, by_effect], axis=1), squares)
         return new
 
-    def at(self, root: Floats, others: Floats = _NONE, near: object = None, gain: float = 0.0) -> LinearPoint | None:
+    def starts(self) -> list[Floats]:
+        """For the other parameters, of which it has none."""
+        return [NO_OTHERS]
+
+    def at(self, root: Floats, others: Floats, near: object = None, gain: float = 0.0) -> LinearPoint | None:
+        return self._point(root, self.sums)
+
+    def _point(self, root: Floats, sums: Sums) -> LinearPoint | None:
         structure, df = self.structure, self.df
-        if not (precision := precision_at(structure, root, self.gram)):
+        if not (precision := precision_at(structure, root, sums.gram)):
             return None
-        right = structure.mix(root.T, self.products)
+        right = structure.mix(root.T, sums.products)
         solved = precision.factor.solve(right.copy())
-        if (whitening := inverse_root(self.squares - right.T @ solved)) is None:
+        if (whitening := inverse_root(sums.squares - right.T @ solved)) is None:
             return None
         pivots = whitening.diagonal()
         value = precision.factor.log_determinant + df * (1 + log(2 * pi / df) - 2 * log(pivots[-1])) + self.constant
         if self.restricted:
             value -= 2 * float(np.log(pivots[:-1]).sum())
-        cancelled = float(self.squares.diagonal() @ np.square(pivots))
+        cancelled = float(sums.squares.diagonal() @ np.square(pivots))
         modes = solved @ whitening
         modes[:, -1] *= sqrt(df)
         counted = modes if self.restricted else modes[:, -1:].copy()
         slope = precision.explained - structure.outer_sums(counted, counted)
         noise = 1e-13 + 1e-15 * cancelled * sqrt(self._most_levels)
-        return LinearPoint(root, _NONE, value, slope, _NONE, noise, precision, whitening, modes)
+        return LinearPoint(root, NO_OTHERS, value, slope, NO_OTHERS, noise, precision, whitening, modes)
 
     def information(self, point: LinearPoint) -> Floats:
         with_scale = self.structure.blocks.parameters(point.precision.explained)

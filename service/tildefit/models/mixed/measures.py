@@ -13,43 +13,61 @@ from tildefit_schemas.summary import Statistics
 
 
 def measure(
-    sample: Sample, family: Family, effects: RandomEffects, value: float, rank: int, fixed: Floats, linear: Floats
+    sample: Sample,
+    family: Family,
+    effects: RandomEffects | None,
+    value: float,
+    count: int,
+    fixed: Floats | None,
+    linear: Floats,
 ) -> tuple[Statistics, float]:
-    """Also gives Pearson's statistic. `value` is minus twice the log-likelihood; `fixed` is the fixed effects' part."""
-    outcome, spec = sample.outcome, sample.spec
-    misfit = measure_misfit(family, outcome, linear)
-    count = rank + len(effects.arrangement.structure.blocks.rows) + bool(family.shape_kind)
-    kind = "laplace" if (spec.quadrature_points or 1) == 1 else "quadrature"
+    """Also gives Pearson's statistic.
+
+    `value` is minus twice the log-likelihood, `count` the parameters other than the random effects' covariance, and
+    `fixed` the fixed effects' part of the linear predictor, if that is finite.
+    """
+    outcome, spec, pearson = sample.outcome, sample.spec, np.nan
+    count += len(effects.arrangement.structure.blocks.rows) if effects else 0
+    kind = (
+        "exact"
+        if family.is_linear or not effects
+        else "laplace"
+        if (spec.quadrature_points or 1) == 1
+        else "quadrature"
+    )
     measures: dict[str, object] = {
         **likelihood_statistics(-value / 2, count, outcome.count),
-        "likelihood_kind": kind if not family.is_linear else "restricted" if spec.method == "reml" else "exact",
+        "likelihood_kind": "restricted" if spec.method == "reml" else kind,
         "df_residual": outcome.count - count,
-        "deviance": None if family.is_linear else misfit.deviance,
-        "dispersion": family.dispersion,
-        "sigma": np.sqrt(family.dispersion) if family.name == "gaussian" else None,
-        "theta": family.shape
-        if family.shape_kind == "theta" and family.shape != NegativeBinomial.POISSON_THETA
-        else None,
-        "accuracy": misfit.accuracy,
-        "residual_quantiles": misfit.quantiles,
     }
-    if len(fixed) == len(outcome):  # separated rows have no finite variance
+    if family.shape_kind and family.shape < NegativeBinomial.POISSON_THETA:
+        measures |= {
+            family.shape_kind: family.shape,
+            "sigma": np.sqrt(family.shape) if family.name == "gaussian" else None,
+        }
+    if family.is_glm:
+        deviance, pearson, accuracy, quantiles = measure_misfit(family, outcome, linear)
+        measures |= {"dispersion": family.dispersion, "accuracy": accuracy, "residual_quantiles": quantiles}
+        measures["deviance"] = None if family.is_linear else deviance
+    if effects and fixed is not None:
         between = sum(float(np.vdot(term.covariance, term.squares)) for term in effects.terms)
-        unexplained = between + residual_variance(family, outcome)
         centred = np.square(fixed - _average(fixed, outcome))
         explained = _average(centred, outcome) * outcome.count / (outcome.count - 1)
+        total = explained + between + effects.unexplained
         measures |= {
-            "icc": between / unexplained,
-            "marginal_r_squared": explained / (explained + unexplained),
-            "conditional_r_squared": (explained + between) / (explained + unexplained),
+            "icc": between / (between + effects.unexplained),
+            "marginal_r_squared": explained / total,
+            "conditional_r_squared": (explained + between) / total,
         }
-    return Statistics.model_validate(measures), misfit.pearson
+    return Statistics.model_validate(measures), pearson
 
 
 def residual_variance(family: Family, outcome: Outcome) -> float:
     """Of one observation, or one trial, on the scale of the linear predictor."""
-    if family.measures == "shares" and family.link.latent_variance:
+    if family.name in ("binomial", "ordinal") and family.link.latent_variance and not family.has_sides:
         return family.link.latent_variance
+    if not family.is_glm:
+        return np.nan
     dispersion = family.dispersion
     if outcome.precision is not None and family.name == "gaussian":  # elsewhere a weight multiplies a log-density
         dispersion *= _average(1 / outcome.precision, outcome)

@@ -23,6 +23,7 @@ from tildefit.models.mixed.solving import (
     solve_linear,
 )
 from tildefit.models.mixed.structure import Structure
+from tildefit.models.predictors import row_likelihood
 from tildefit.models.profiles import Profile
 from tildefit.numerics import Floats
 
@@ -85,14 +86,14 @@ class Profiles:
         self._effects = original_effects(self.objective.arrangement)
 
     def coefficient(self, column: int) -> Quantity:
-        basis = self.objective.basis
+        basis = self.objective.likelihood.blocks[0].basis
         weights = np.zeros(len(self.peak.point.others))
         weights[: basis.rank] = basis.to_model(np.eye(basis.rank))[column]
         return lambda root, others: Measured(self._origin[column] + weights @ others, 0 * root, weights)
 
     def log_sigma(self) -> Quantity:
-        weights = np.eye(len(self.peak.point.others))[-1] / 2
-        return lambda root, others: Measured(others[-1] / 2, 0 * root, weights)
+        weights = np.eye(len(self.peak.point.others))[-1]
+        return lambda root, others: Measured(others[-1], 0 * root, weights)
 
     def std_dev(self, effect: int) -> Quantity:
         def measure(root: Floats, others: Floats) -> Measured:
@@ -138,12 +139,10 @@ def _linear_peak(fit: Fit) -> tuple[LaplaceObjective, Minimum[LaplacePoint]]:
     frame, outcome, arrangement = fit.sample.frame, fit.sample.outcome, fit.random.arrangement
     outcome = replace(outcome, y=outcome.y - frame.linear(fit.coefficients))
     linear = pose_linear(replace(fit.sample, frame=replace(frame, offset=None), outcome=outcome), arrangement, False)
-    found, objective = (
-        solve_linear(linear, False),
-        LaplaceObjective(arrangement, linear.basis, None, outcome, fit.family),
-    )
+    found = solve_linear(linear, False)
+    objective = LaplaceObjective(arrangement, row_likelihood(replace(frame, offset=None), outcome, fit.family))
     variance = linear.variance(found.point)
-    others = np.append(linear.coefficients(found.point), np.log(variance))
+    others = np.append(linear.coefficients(found.point), np.log(variance) / 2)
     point = objective.at(np.sqrt(variance) * found.point.root, others, None, 0.0)
     if not point or not (peak := Search(objective, point, found.live).run(scoring=False)):
         raise not_converged()

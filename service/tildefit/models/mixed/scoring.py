@@ -36,6 +36,8 @@ class Step(NamedTuple):
 
 def scoring_step(structure: Structure, point: Point, information: Floats) -> Step:
     bounds, rows, columns, lengths = structure.blocks
+    if not structure.size:
+        return Step(bounds, point.root, point.root, point.root, 0.0, point.root)
     reliability = point.precision.explained / structure.levels
     return Step(bounds, *_step(bounds, rows, columns, lengths, point.root, point.slope, reliability, information))
 

@@ -61,7 +61,9 @@ class Search(Generic[AnyPoint]):
         self.objective, self.point, self.steps = objective, point, steps
         self.live = np.ones(len(point.root), bool) if live is None else live
         self._patience = 500 + 10 * (len(objective.structure.blocks.rows) + len(point.others))
-        self.tolerance = gain or min(1e-12 * float(objective.structure.levels.min()) ** 2, 1e-7)
+        self.tolerance = gain or min(
+            1e-12 * float(objective.structure.levels.min(initial=1000 if objective.structure.size else 3)) ** 2, 1e-7
+        )
 
     def run(self, errors: bool = True, scoring: bool = True, ceiling: float = np.inf) -> Minimum[AnyPoint] | None:
         """None unless there is a minimum under the `ceiling`. Without `scoring`, the start is taken as near."""
@@ -167,7 +169,7 @@ class _Descent(Generic[AnyPoint]):
             gain, tolerance = -float(step @ self.gradient), search.tolerance + 100 * search.point.noise**2
             if gain > tolerance and self._take(step, gain):
                 self.error_root = self.error_root if gain < 100 * tolerance else None
-                if np.abs(self.turn.diagonal()).min() < 0.05:
+                if np.abs(self.turn.diagonal()).min(initial=1) < 0.05:
                     return False
             elif not gain < 1e-6 + tolerance:
                 return False
@@ -197,7 +199,7 @@ class _Descent(Generic[AnyPoint]):
         root = np.zeros((len(self.place), 0)) if self.error_root is None else self.error_root
         turns = np.zeros((root.shape[1], *self.turn.shape))
         turns[:, self.rows, self.columns] = root[: self.count].T * self.scale
-        turns = lapack.dtrtri(self.turn, lower=True)[0] @ turns
+        turns[:] = np.linalg.solve(self.turn, turns)
         return turns + turns.mT, self.others_root @ root[self.count :]
 
     def _at(self, place: Floats, gain: float) -> tuple[AnyPoint, Floats] | None:
@@ -210,7 +212,7 @@ class _Descent(Generic[AnyPoint]):
         return (point, turn) if point else None
 
     def _gradient(self, point: AnyPoint, turn: Floats) -> Floats:
-        slope = lapack.dtrtrs(turn.T, point.slope)[0][self.rows, self.columns]
+        slope = (lapack.dtrtrs(turn.T, point.slope)[0] if len(turn) else turn)[self.rows, self.columns]
         return np.concatenate([2 * slope * self.scale, point.others_slope @ self.others_root])
 
     def _take(self, step: Floats, gain: float) -> bool:

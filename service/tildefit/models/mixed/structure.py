@@ -5,6 +5,7 @@ matrix is flat: for each pair of effects, a segment with one number for each pai
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class Blocks(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _blocks(sizes: tuple[int, ...]) -> Blocks:
-    terms = np.repeat(np.arange(len(sizes)), sizes)
+    terms = np.repeat(np.arange(len(sizes)), np.array(sizes, int))
     columns, rows = (index.copy() for index in np.nonzero(np.triu(terms == terms[:, None])))
     return Blocks(np.cumsum([0, *sizes]), rows, columns, np.where(rows == columns, 1, np.sqrt(2)))
 
@@ -55,7 +56,7 @@ class Term(NamedTuple):
 
 
 class Structure:
-    def __init__(self, terms: Sequence[Term]) -> None:
+    def __init__(self, terms: Sequence[Term], rows: int) -> None:
         sizes = {term.grouping: 0 for term in terms}
         for term in terms:
             sizes[term.grouping] += term.levels * len(term.values)
@@ -65,16 +66,17 @@ class Structure:
         bounds = self.blocks.bounds.tolist()
         self.spans = [slice(*bounds[ranked.index(i) :][:2]) for i in range(len(terms))]
         """Each term's effects, in the order given."""
-        self.values = np.concatenate([terms[i].values for i in ranked])
+        self.values = np.concatenate([np.zeros((0, rows)), *(terms[i].values for i in ranked)])
         self._index([terms[i] for i in ranked for _ in terms[i].values], order)
 
     def _index(self, owners: Sequence[Term], order: Sequence[str]) -> None:
-        self.levels = np.array([term.levels for term in owners])
+        self.levels = np.array([term.levels for term in owners], np.int64)
         self.starts = np.cumsum([0, *self.levels])
         self.size = int(self.starts[-1])
         pairs: dict[tuple[str, str], tuple[int, Ints, Ints]] = {}
         cells: list[Ints] = []
-        rows, columns, total = [], [], 0
+        rows: list[Ints] = [np.zeros(0, np.int32)]
+        columns, total = rows.copy(), 0
         self.segments = np.zeros((len(owners), len(owners), 3), np.int64)
         for e, one in enumerate(owners):
             for f, other in enumerate(owners):
@@ -93,8 +95,14 @@ class Structure:
                 require_within(limits(), "dense_block_bytes", 8 * total, "The size in bytes of the random effects")
                 columns.append(firsts + int(self.starts[e]))
                 rows.append(seconds + int(self.starts[f]))
-        self.cells, self.entries = np.array(cells, np.int32), total
+        self.cells, self.entries = np.array(cells, np.int32).reshape(len(cells), self.values.shape[1]), total
         self.elimination = plan_elimination(self.size, np.concatenate(rows), np.concatenate(columns))
+
+    def with_values(self, values: Floats) -> "Structure":
+        """The same groups, with other columns for the effects."""
+        other = copy(self)
+        other.values = values
+        return other
 
     def groups(self, effect: int) -> Ints:
         return self.cells[self.segments[effect, effect, _CELLS]]

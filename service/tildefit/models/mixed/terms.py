@@ -39,7 +39,7 @@ def arrange(sample: Sample, rows: Ints | None = None) -> Arrangement:
         terms.append(Term(*((values, groups) if rows is None else (values[:, rows], groups[rows])), term.group, levels))
         whitenings.append(whitening)
         squares.append(square)
-    return Arrangement(Structure(terms), whitenings, squares)
+    return Arrangement(Structure(terms, len(outcome if rows is None else rows)), whitenings, squares)
 
 
 def unidentified(detail: str) -> Problem:
@@ -75,7 +75,7 @@ def _require_replication(sample: Sample, term: RandomTerm, part: RandomRows, lev
             fault = "the variance between its levels has no finite estimate"
             raise unidentified(
                 f"The response never varies within a level of {group}, so "
-                f"{fault if outcome.classes else 'there is no residual variance'}. "
+                f"{fault if outcome.classes or outcome.levels else 'there is no residual variance'}. "
                 f"Model one row for each level, without {quote(term.text)}."
             )
 
@@ -83,7 +83,7 @@ def _require_replication(sample: Sample, term: RandomTerm, part: RandomRows, lev
 def _needs_variation_within(sample: Sample, levels: int) -> bool:
     """Whether the likelihood has no maximum without it. A linear model finds that out as it is fitted."""
     family, outcome = sample.family, sample.outcome
-    if family.shape_kind == "dispersion" and not family.is_linear:
+    if family.shape_kind == "dispersion" and family.has_likelihood and not family.is_linear:
         observations = outcome.count if family.name == "gaussian" else outcome.total_weight
         return observations > levels and sample.frame.offset is None
-    return bool(outcome.classes) and family.link.is_probability
+    return bool(outcome.classes or outcome.levels) and family.link.is_probability

@@ -1,0 +1,48 @@
+"""The gamma function in forms that keep their digits at huge arguments."""
+
+from math import factorial, prod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tildefit.numerics import Floats
+
+_SERIES = {1: 1 / 12, 3: -1 / 360, 5: 1 / 1260, 7: -1 / 1680}
+"""The coefficient of each power of 1 / x."""
+
+
+def stirling_error(x: Floats | float, order: int = 0) -> Floats:
+    """log Γ(x) less Stirling's formula, or a derivative of that."""
+    x = np.asarray(x, float)
+    reciprocal, series = 1 / x, 0.0
+    for power, coefficient in reversed(_SERIES.items()):
+        series = series * reciprocal * reciprocal + coefficient * prod(range(power, power + order)) * (-1) ** order
+    if order == 0:
+        direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - 0.5 * np.log(2 * np.pi)
+    elif order == 1:
+        direct = special.digamma(x) - np.log(x) + 0.5 * reciprocal
+    else:
+        leading = reciprocal ** (order - 1) * (1 + (order - 1) / 2 * reciprocal)
+        direct = log_gamma(x, order) - (-1) ** order * leading
+    return np.where(x < 30, direct, series * reciprocal ** (order + 1))
+
+
+def log_gamma(x: Floats | float, order: int) -> Floats:
+    """Or a derivative of it."""
+    if order < 2:
+        return special.digamma(x) if order else special.gammaln(x)
+    return (-1) ** order * factorial(order - 1) * special.zeta(order, x)
+
+
+def log_rising(x: Floats, steps: Any, order: int) -> list[Floats]:
+    """log Γ(x + steps) - log Γ(x), and its derivatives in x up to the third."""
+    end, growth = x + steps, np.log1p(steps / x)
+    gap, total = steps / x / end, 1 / x + 1 / end  # the difference and the sum of the reciprocals
+    leading = [
+        (x - 0.5) * growth + steps * (np.log(end) - 1),
+        growth + gap / 2,
+        -gap * (1 + total / 2),
+        gap * (total + total * total - 1 / x / end),
+    ]
+    return [leading[n] + stirling_error(end, n) - stirling_error(x, n) for n in range(order + 1)]
