@@ -20,6 +20,7 @@ def guarded(tmp_path_factory):
         limits__upload_bytes=600_000,
         limits__table_cells=10_000,
         limits__run_seconds=4,
+        sweep_seconds=1,
     ) as service:
         service.headers["Authorization"] = "Bearer key-a"
         yield service

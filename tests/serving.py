@@ -44,9 +44,12 @@ class Service(httpx.Client):
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def workers(self):
-        """They are the children of the fork server."""
-        return [worker for child in psutil.Process(self.process.pid).children() for worker in child.children()]
+    def workers(self, lane="fit"):
+        found = []
+        for process in self.descendants():
+            with suppress(psutil.NoSuchProcess):
+                found += [process] if process.name() == f"tildefit-{lane}" and not has_ended(process) else []
+        return found
 
 
 def problem(reply, status, code=None):

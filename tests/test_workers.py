@@ -1,9 +1,11 @@
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import psutil
 import pytest
 
 from occupying import long_fit, send_fit, until_busy
@@ -86,15 +88,24 @@ def test_the_pool_outlives_its_fork_server(lone, long_request):
 
 
 def test_the_deadline_ends_the_worker(guarded):
-    [worker] = guarded.workers()
-    worker.suspend()
+    workers = wait_until(lambda: len(found := guarded.workers()) == 2 and found)  # one is spare
+    for worker in workers:
+        worker.suspend()
     assert problem(guarded.send_json("/v1/fit", SMALL_FIT), 504, "timed_out")["limit"] == "run_seconds"
-    wait_until(lambda: has_ended(worker))
+    wait_until(lambda: any(map(has_ended, workers)))
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.resume()
     assert_fits(guarded)
 
 
 def test_a_half_written_dataset_is_swept_away(guarded):
     whole = guarded.ask("/v1/datasets", SMALL_FIT["data"])
-    (half := guarded.data_dir / "datasets" / "ds_half").write_bytes(b"TILDEFIT")
+    under_way, half = (guarded.data_dir / "datasets" / name for name in ("ds_under_way", "ds_half"))
+    under_way.write_bytes(b"TILDEFIT")
+    half.write_bytes(b"TILDEFIT")
+    for path in (half.with_name(whole["id"]), half):
+        os.utime(path, (0, 0))
     wait_until(lambda: not half.exists())
+    assert under_way.exists()
     assert guarded.fit({"dataset": whole["id"]}, "y ~ x")["observations"]["used"] == 4

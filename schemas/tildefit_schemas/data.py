@@ -1,12 +1,12 @@
 """Tables: how they are sent, and how a stored one is described."""
 
 import codecs
-from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, SkipValidation, field_validator, model_validator
 
 from tildefit_schemas.base import Expression, Level, Number, Schema, optional_key
+from tildefit_schemas.service import Stored
 
 Cell = str | bool | float | None
 ColumnType = Literal["number", "boolean", "date", "datetime", "text", "factor", "unsupported"]
@@ -98,8 +98,6 @@ class ColumnSummary(Schema):
     """The number of rows at each of the first 50 levels."""
 
 
-class Dataset(Schema):
-    id: str
-    created_at: datetime
+class Dataset(Stored):
     rows: int
     columns: list[ColumnSummary]

@@ -1,12 +1,23 @@
-"""Replies about the service itself."""
+"""What the routes that store share, and replies about the service itself."""
 
-from typing import Generic, Literal, TypeVar
+from datetime import datetime
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from tildefit_schemas.base import Schema
+from tildefit_schemas.base import Schema, optional_key
 
 Item = TypeVar("Item")
+
+NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+"""Of ids and aliases."""
+Lifetime = Annotated[float, Field(gt=0, le=10**9)]
+
+
+class Stored(Schema):
+    id: str
+    created_at: datetime
+    expires_at: datetime | None = optional_key()
 
 
 class Health(Schema):
@@ -16,10 +27,12 @@ class Health(Schema):
 class UploadQuery(Schema):
     options: str | None = None
     """For a file: its `read`, `factors` and `derive`, as JSON, such as `{"read": {"delimiter": ";"}}`."""
+    expires_in: Lifetime | None = None
+    """Seconds until the dataset is deleted. By default it is kept."""
 
 
 class PageQuery(Schema):
-    cursor: str = ""
+    cursor: str = Field(default="", pattern=f"^({NAME})?$")
     """The `next_cursor` of the page before."""
     limit: int = Field(default=100, ge=1, le=1000)
 
@@ -59,3 +72,9 @@ class Limits(Schema):
     """From the arrival of a request's last byte to its reply, with the wait for a worker."""
     queued_requests: PositiveInt = 256
     """Requests that may wait for a worker."""
+    storage_bytes: PositiveInt = 100 * 2**30
+    """Of one tenant's datasets, models and jobs."""
+    aliases: PositiveInt = 10_000
+    """Of one tenant."""
+    job_seconds: float = Field(default=3600, gt=0, le=10**9)
+    """That one attempt at a job may run."""

@@ -17,7 +17,7 @@ from tildefit.api.app import create_app
 from tildefit.api.protocol import Http
 from tildefit.errors import Problem
 from tildefit.settings import Settings
-from tildefit.store.database import prepare
+from tildefit.store.storage import prepare
 
 app = typer.Typer(help="Statistical models over HTTP.", no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -46,7 +46,7 @@ def serve(
             f"anyone who can reach {settings.host} could use the service. Set TILDEFIT_API_KEYS=tenant:key first."
         )
     try:
-        prepare(settings.data_dir)
+        prepare(settings)
     except Problem as problem:
         raise typer.BadParameter(problem.detail) from None
     # Uvicorn raises the signal again once it has shut down, which by default would skip Python's own clean-up.

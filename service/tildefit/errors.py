@@ -26,6 +26,13 @@ class Problem(Exception):
         )
 
 
+class Unavailable(Problem):
+    """The fault is not the request's, and may pass."""
+
+    def __init__(self, part: str) -> None:
+        super().__init__("busy", f"The service's {part} is not answering. Try again in a moment.")
+
+
 def internal_error() -> Problem:
     return Problem("internal_error", "The service failed on this request. The fault is its own, and is logged.")
 
@@ -50,6 +57,12 @@ def require_within(limits: Limits, name: str, amount: float, what: str, mend: st
     if amount > (most := getattr(limits, name)):
         detail = f"{what} is {min(amount, 1e30):,.0f}, past the limit `{name}` of {most:,.0f}. {mend}"
         raise Problem("limit_exceeded", detail.strip(), limit=name)
+
+
+def require_quota(limits: Limits, name: str, amount: int, mend: str) -> None:
+    if amount > (most := getattr(limits, name)):
+        detail = f"This would take you to {amount:,}, past your quota `{name}` of {most:,}. {mend}"
+        raise Problem("quota_exceeded", detail, limit=name)
 
 
 def shorten(text: str, most: int = 80) -> str:
@@ -80,14 +93,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"There are: {listing(known)}." if known else "There are none."
 
 
-def invalid_request(errors: Sequence[Any], schema: type[Schema] | None = None) -> Problem:
-    """From Pydantic's errors. An unknown field of `schema` gets the nearest known one."""
+def invalid_request(errors: Sequence[Any], schema: type[Schema] | None = None, place: Sequence[str] = ()) -> Problem:
+    """From Pydantic's errors about `place` in the body. An unknown field of `schema` gets the nearest known one."""
     faults = []
     for error in errors[:10]:
         path, message = error["loc"], error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden" and schema:
             message = f"There is no such field. {suggestion(str(path[-1]), _fields_at(schema, path[:-1]))}"
-        faults.append(FieldError(pointer=json_pointer(*path), message=shorten(message, 300)))
+        faults.append(FieldError(pointer=json_pointer(*place, *path), message=shorten(message, 300)))
     more = f" ({len(errors) - 1} more are wrong: see `errors`)" if len(errors) > 1 else ""
     return Problem("invalid_request", f"{faults[0].pointer or 'The body'}: {faults[0].message}{more}", errors=faults)
 

@@ -4,7 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from pydantic import Field, PositiveInt, SecretStr, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tildefit_schemas.service import Limits
@@ -26,6 +26,10 @@ class Settings(_LimitSettings):
     data_dir: Path = Path("tildefit-data")
     api_keys: SecretStr = SecretStr("")
     workers: PositiveInt = CORES
+    scorers: PositiveInt = 1
+    model_cache_bytes: PositiveInt = 512 * 2**20
+    sweep_seconds: PositiveFloat = 600
+    database_url: SecretStr | None = None
 
     @field_validator("api_keys")
     @classmethod

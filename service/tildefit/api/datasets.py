@@ -1,5 +1,7 @@
 """Routes for stored tables."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import PurePath
 from typing import Annotated
 
@@ -8,21 +10,17 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from tildefit.api import examples
-from tildefit.api.dispatch import JSON, dispatch, limited_stream, media_type, read_body, require_size
-from tildefit.api.openapi import takes_json_or_file
+from tildefit.api.dispatch import JSON, dispatch, idempotency_key, limited_stream, media_type, read_body, require_size
+from tildefit.api.openapi import STORES, takes_json_or_file
+from tildefit.api.resources import add_resource_routes
 from tildefit.errors import Problem, quote, shorten
-from tildefit.store.datasets import Datasets
 from tildefit_schemas.data import FORMAT_OF_MEDIA_TYPE, FORMAT_OF_SUFFIX, Data, Dataset
-from tildefit_schemas.service import Page, PageQuery, UploadQuery
+from tildefit_schemas.service import UploadQuery
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 
 _FORMAT_OF_MEDIA_TYPE = {JSON: "json", **FORMAT_OF_MEDIA_TYPE}
 _FORMAT_OF_SUFFIX = {".json": "json", **FORMAT_OF_SUFFIX}
-
-
-def _store(request: Request) -> Datasets:
-    return request.app.state.datasets
 
 
 def _format_of(part: Request | UploadFile, name: str = "") -> str:
@@ -34,17 +32,22 @@ def _format_of(part: Request | UploadFile, name: str = "") -> str:
     raise Problem("unsupported_media_type", f"A table cannot be read from {quote(name or kind)}. Send one of: {known}.")
 
 
-@router.post("", status_code=201, response_model=Dataset, openapi_extra=takes_json_or_file(Data, examples.DATASETS))
+@router.post(
+    "", status_code=201, response_model=Dataset, openapi_extra=takes_json_or_file(Data, examples.DATASETS) | STORES
+)
 async def create_dataset(request: Request, query: Annotated[UploadQuery, Query()]) -> Response:
     """Stores a table, sent as a JSON `data` object or as a file: the bare body, or a form's `file`."""
+    store = partial(dispatch, request, "store_dataset", key=idempotency_key(request), expires_in=query.expires_in)
     if media_type(request) == "multipart/form-data":
-        return await _create_from_form(request, query)
+        return await _create_from_form(request, query, store)
     file_format = _format_of(request)
     body = await read_body(request, "body_bytes" if file_format == "json" else "upload_bytes")
-    return await dispatch(request, "store_dataset", body, format=file_format, options=query.options)
+    return await store(body, format=file_format, options=query.options)
 
 
-async def _create_from_form(request: Request, query: UploadQuery) -> Response:
+async def _create_from_form(
+    request: Request, query: UploadQuery, store: Callable[..., Awaitable[Response]]
+) -> Response:
     parser = MultiPartParser(request.headers, limited_stream(request, "upload_bytes"), max_files=1, max_fields=1)
     try:
         form = await parser.parse()
@@ -58,22 +61,11 @@ async def _create_from_form(request: Request, query: UploadQuery) -> Response:
         if (file_format := _format_of(file, file.filename or "")) == "json":
             require_size(request, "body_bytes", file.size or 0)
         body, options = file.file if file.size else b"", form.get("options") or query.options
-        return await dispatch(request, "store_dataset", body, format=file_format, options=options)
+        return await store(body, format=file_format, options=options)
     finally:
         await form.close()
 
 
-@router.get("", response_model=Page[Dataset])
-def list_datasets(request: Request, query: Annotated[PageQuery, Query()]) -> Response:
-    """Oldest first."""
-    return Response(_store(request).page(request.state.tenant, query), media_type=JSON)
-
-
-@router.get("/{dataset_id}", response_model=Dataset)
-def read_dataset(request: Request, dataset_id: str) -> Response:
-    return Response(_store(request).describe(request.state.tenant, dataset_id), media_type=JSON)
-
-
-@router.delete("/{dataset_id}", status_code=204)
-def delete_dataset(request: Request, dataset_id: str) -> None:
-    _store(request).delete(request.state.tenant, dataset_id)
+add_resource_routes(
+    router, "dataset", Dataset, "Removes the table. Models that were fitted to it have their own copies."
+)

@@ -11,7 +11,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import UploadFile
 
-from tildefit.api.problems import MEDIA_TYPE
+from tildefit.api.problems import HEADERS_OF_STATUS, MEDIA_TYPE
 from tildefit.errors import Problem, quote
 from tildefit.settings import Settings
 from tildefit.worker.messages import LARGEST_INLINE_BODY, Message
@@ -68,17 +68,43 @@ async def read_body(request: Request, limit: str) -> bytes | IO[bytes]:
     return file
 
 
+def idempotency_key(request: Request) -> str | None:
+    if (key := request.headers.get("idempotency-key")) is not None and not 0 < len(key) <= 255:
+        raise Problem("invalid_request", "An Idempotency-Key has 1 to 255 characters.")
+    return key
+
+
+def message_of(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Message:
+    return Message({"operation": operation, "tenant": request.scope["state"]["tenant"], **head}, body)
+
+
 async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Response:
     """What an operation stores is a 201."""
-    message = Message({"operation": operation, "tenant": request.state.tenant, **head}, body)
-    return _response(request, await _in_time(request, body, request.app.state.pool.run(message)))
+    work = request.app.state.node.lanes["fit"].run(message_of(request, operation, body, **head))
+    return _response(request, await _in_time(request, body, work))
+
+
+async def dispatch_to_scorer(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Response:
+    """What may be long goes to the workers that fit, as `operation`."""
+    if not isinstance(body, bytes):
+        return await dispatch(request, operation, body, **head)
+    lanes: dict[str, Pool] = request.app.state.node.lanes
+
+    async def score() -> Message:
+        message = message_of(request, "score", body, **head)
+        while (reply := await lanes["score"].run(message)).head.get("deferred") == "later":
+            await asyncio.sleep(0.01)
+        return (
+            await lanes["fit"].run(message_of(request, operation, body, **head)) if "deferred" in reply.head else reply
+        )
+
+    return _response(request, await _in_time(request, body, score()))
 
 
 async def dispatch_in_parts(request: Request, operation: str, body: bytes | IO[bytes], key: str) -> Response:
     """Each worker answers with its part of one array, which the reply has under `key`."""
-    pool: Pool = request.app.state.pool
-    head, count = {"operation": operation, "tenant": request.state.tenant}, pool.settings.workers
-    parts = [Message({**head, "part": (part, count)}, body) for part in range(count)]
+    pool: Pool = request.app.state.node.lanes["fit"]
+    parts = [message_of(request, operation, body, part=(part, pool.most_each)) for part in range(pool.most_each)]
     replies = await _in_time(request, body, pool.run_all(parts))
     if failed := [reply for reply in replies if "problem" in reply.head]:
         for reply in replies:
@@ -105,13 +131,17 @@ async def _in_time(request: Request, body: bytes | IO[bytes], work: Awaitable[Re
 def _response(request: Request, reply: Message) -> Response:
     status, kind, headers = 200, JSON, {}
     if "problem" in reply.head:
-        status, kind = reply.head["problem"], MEDIA_TYPE
+        status, kind, headers = reply.head["problem"], MEDIA_TYPE, HEADERS_OF_STATUS.get(reply.head["problem"], {})
     elif reply.head["id"]:
         status, headers["Location"] = 201, f"{request.scope['path']}/{reply.head['id']}"
     if isinstance(reply.body, bytes):
         return Response(reply.body, status, headers, kind)
-    headers["Content-Length"] = str(os.fstat(reply.body.fileno()).st_size)
-    return StreamingResponse(_pieces(reply.body), status, headers, kind)
+    return file_response(reply.body, status, headers, kind)
+
+
+def file_response(file: IO[bytes], status: int, headers: dict[str, str], kind: str) -> Response:
+    length = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
+    return StreamingResponse(_pieces(file), status, headers | length, kind)
 
 
 @contextmanager

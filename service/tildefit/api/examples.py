@@ -50,3 +50,13 @@ COMPARISONS: Examples = {
 SAMPLES: Examples = {"Overdispersed counts": {"family": "negative_binomial", "mean": 4, "theta": 1.5, "count": 20}}
 
 DATASETS: Examples = {"Columns, with a derived one": {"columns": _TRIAL, "derive": {"share": "died / exposed"}}}
+
+MODELS: Examples = {
+    "A mixed model, kept for a day": {
+        "data": {"columns": _TRIAL},
+        "model": {"formula": "growth ~ strain + (1 | dose)"},
+        "expires_in": 86_400,
+    }
+}
+
+ALIASES: Examples = {"The model to use from now on": {"model": "mdl_0000000000000000000000000000aa"}}

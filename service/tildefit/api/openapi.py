@@ -15,6 +15,17 @@ _declared: list[type[Schema]] = [ProblemDocument]
 
 Examples = dict[str, dict[str, Any]]
 
+STORES = {
+    "parameters": [
+        {
+            "name": "Idempotency-Key",
+            "in": "header",
+            "description": "The same request with the same key stores nothing more, and gets the same reply.",
+            "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+        }
+    ]
+}
+
 
 def takes_json(schema: type[Schema], examples: Examples) -> dict[str, Any]:
     _declared.append(schema)

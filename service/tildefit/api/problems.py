@@ -11,7 +11,7 @@ from tildefit.errors import Problem, internal_error, invalid_request, quote
 from tildefit_schemas.problems import ProblemDocument
 
 MEDIA_TYPE = "application/problem+json"
-_HEADERS = {"busy": {"Retry-After": "1"}, "unauthorized": {"WWW-Authenticate": "Bearer"}}
+HEADERS_OF_STATUS = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}}
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {
@@ -24,7 +24,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 def problem_response(problem: Problem) -> Response:
     document = problem.document()
-    return Response(document.model_dump_json(), document.status, _HEADERS.get(problem.code), MEDIA_TYPE)
+    return Response(document.model_dump_json(), document.status, HEADERS_OF_STATUS.get(document.status), MEDIA_TYPE)
 
 
 def handle_problems(app: FastAPI) -> None:

@@ -17,7 +17,7 @@ async def health() -> Health:
 @router.get("/readyz")
 async def readiness(request: Request) -> Health:
     """The workers are warm."""
-    if not request.app.state.pool.ready.is_set():
+    if not request.app.state.node.is_warm:
         raise Problem("busy", "The workers are starting. The first start compiles the solvers.")
     return Health()
 

@@ -1,1 +1,1 @@
-"""Datasets: their descriptions in a database, and their cells in files."""
+"""What tenants store: descriptions in a database, and contents in a folder or a bucket."""

@@ -6,12 +6,10 @@ column in memory at once to keep each one contiguous.
 """
 
 import mmap
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -26,7 +24,7 @@ Piece = dict[str, Any]
 
 
 class BundleWriter:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self.file = file
         self.index: dict[str, Any] = {"format_version": FORMAT_VERSION}
 
@@ -43,28 +41,17 @@ class BundleWriter:
 
 
 @contextmanager
-def writing_bundle(path: Path) -> Iterator[BundleWriter]:
-    """The file is whole and on the disk when this ends, or else it is gone."""
-    try:
-        with path.open("xb") as file:
-            file.write(MAGIC)
-            yield (writer := BundleWriter(file))
-            index = orjson.dumps(writer.index)
-            file.write(index + len(index).to_bytes(8, "little"))
-            file.flush()
-            os.fsync(file.fileno())
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
+def writing_bundle(file: IO[bytes]) -> Iterator[BundleWriter]:
+    file.write(MAGIC)
+    yield (writer := BundleWriter(file))
+    index = orjson.dumps(writer.index)
+    file.write(index + len(index).to_bytes(8, "little"))
 
 
 class Bundle:
-    def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def __init__(self, file: IO[bytes]) -> None:
+        """The file may be closed afterwards."""
+        self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         length = int.from_bytes(self._bytes[-8:], "little")
         self.index: dict[str, Any] = orjson.loads(self._bytes[-8 - length : -8])
         if self.index["format_version"] > FORMAT_VERSION:

@@ -1,6 +1,7 @@
-"""The database's tables, and how it is opened."""
+"""SQLite or PostgreSQL, made to behave alike: each statement stands alone, and transactions take turns."""
 
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sql
@@ -8,48 +9,69 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from tildefit.errors import Problem
+from tildefit.errors import Problem, Unavailable
+from tildefit.settings import Settings
 
-METADATA = sql.MetaData()
-
-DATASETS = sql.Table(
-    "datasets",
-    METADATA,
-    sql.Column("id", sql.String, primary_key=True),
-    sql.Column("tenant", sql.String, nullable=False),
-    sql.Column("bytes", sql.BigInteger, nullable=False),
-    sql.Column("description", sql.Text, nullable=False),
-    sql.Index("datasets_of_tenant", "tenant", "id"),
-)
+# The timeout frees the lock of a machine that has vanished in the middle of a transaction.
+_BEGIN_IN_POSTGRESQL = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '15s';
+    SET LOCAL lock_timeout = '60s';
+    SELECT pg_advisory_xact_lock(hashtext('tildefit'))
+"""
 
 
-def connect(data_dir: Path) -> sql.Engine:
-    url = sql.URL.create("sqlite", database=str(data_dir / "tildefit.sqlite"))
-    engine = sql.create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.is_embedded = not settings.database_url
+        common: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
+        if settings.database_url:
+            url = sql.make_url(settings.database_url.get_secret_value()).set(drivername="postgresql+psycopg")
+            patience = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+            self.engine = sql.create_engine(url, connect_args=patience, pool_pre_ping=True, **common)
+        else:
+            url = sql.URL.create("sqlite", database=str(settings.data_dir / "tildefit.sqlite"))
+            self.engine = sql.create_engine(url, connect_args={"timeout": 30}, **common)
+            sql.event.listen(self.engine, "connect", _configure_sqlite)
 
-    @sql.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        # Readers then never wait for a writer, a commit is on the disk, and deleted rows are wiped.
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
-            connection.execute(f"PRAGMA {pragma}")
+    @contextmanager
+    def connection(self) -> Iterator[sql.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sql.exc.OperationalError, sql.exc.InternalError, sql.exc.TimeoutError) as error:
+            raise Unavailable("database") from error
 
-    return engine
+    @contextmanager
+    def transaction(self) -> Iterator[sql.Connection]:
+        """One runs at a time, so what it reads of quotas, keys and queues still holds when it commits."""
+        with self.connection() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_embedded else _BEGIN_IN_POSTGRESQL)
+            yield connection
+            connection.commit()
+
+    def rows(self, statement: sql.Executable, **parameters: Any) -> Sequence[Any]:
+        with self.connection() as connection:
+            return connection.execute(statement, parameters).all()
+
+    def wipe(self) -> None:
+        """Descriptions quote cells, and SQLite's log still has those that were deleted."""
+        if self.is_embedded:
+            self.rows(sql.text("PRAGMA wal_checkpoint(TRUNCATE)"))
+
+    def migrate(self) -> None:
+        """Of replicas that start together, one does the work and the others find it done."""
+        config = Config()
+        config.set_main_option("script_location", "tildefit.store:migrations")
+        try:
+            with self.transaction() as connection:
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+        except CommandError as error:
+            raise Problem("conflict", "The database was written by a later release of Tildefit. Upgrade.") from error
 
 
-def prepare(data_dir: Path) -> None:
-    """Makes the data folder, and brings its database up to date."""
-    config, engine = Config(), connect(data_dir)
-    config.set_main_option("script_location", "tildefit.store:migrations")
-    try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # Python's driver would leave DDL outside the transaction
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-    except CommandError as error:
-        raise Problem("conflict", f"{data_dir} was written by a later release of Tildefit. Upgrade.") from error
-    except (OSError, sql.exc.DBAPIError) as error:
-        cause = getattr(error, "orig", error)
-        raise Problem("conflict", f"{data_dir} cannot be the data folder ({cause}). Set --data-dir.") from error
-    finally:
-        engine.dispose()
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    # Readers then never wait for a writer, a commit is on the disk, and deleted rows are wiped.
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")

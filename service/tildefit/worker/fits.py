@@ -11,10 +11,10 @@ from tildefit.analyses.summary import summarise
 from tildefit.data.columns import as_categories
 from tildefit.data.table import Table
 from tildefit.design.groups import find_groups
-from tildefit.design.source import Source
 from tildefit.errors import Problem, pointing_at, require_within
 from tildefit.formula.parser import parse
 from tildefit.formula.terms import expand_formula
+from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
 from tildefit.models.sample import take_sample
 from tildefit.models.specification import complete
@@ -24,7 +24,6 @@ from tildefit.settings import limits
 from tildefit.worker.requests import Caller
 from tildefit_schemas.base import Schema
 from tildefit_schemas.catalogue import FitReply
-from tildefit_schemas.model import Regression
 from tildefit_schemas.requests import FitRequest, GroupedRequest, GroupFit
 
 _ROWS_PER_FIT = 3000
@@ -33,12 +32,17 @@ _ABOUT_EVERY_GROUP = ("invalid_formula", "unknown_column")
 
 
 def fit(request: FitRequest, caller: Caller) -> Schema:
-    return _reply(caller.source_of(request.data), request.model, request, _new_rows(request, caller))
+    source, new_rows = caller.source_of(request.data), new_rows_of(request, caller)
+    return reply_of(fit_sample(take_sample(source, request.model)), request, new_rows)
+
+
+def analyse(fitted: Fit, name: str, options: Schema, caller: Caller) -> Schema:
+    return _run(fitted, name, options, _table_of(options, caller))
 
 
 def fit_groups(request: GroupedRequest, caller: Caller, part: int, parts: int) -> RootModel[list[GroupFit]]:
     """One of several runs of groups, of about equal cost."""
-    source, new_rows = caller.source_of(request.data), _new_rows(request, caller)
+    source, new_rows = caller.source_of(request.data), new_rows_of(request, caller)
     table = source.table()
     with pointing_at("/model/formula"):
         formula = expand_formula(request.model.formula, (name for name in table.loaders if name not in request.by))
@@ -54,7 +58,8 @@ def fit_groups(request: GroupedRequest, caller: Caller, part: int, parts: int) -
         report("groups", int(group), len(members))
         try:
             with listening(None):
-                reply = _reply(replace(prepared, part=members[group]), spec, request, new_rows)
+                fitted = fit_sample(take_sample(replace(prepared, part=members[group]), spec))
+                reply = reply_of(fitted, request, new_rows)
             results.append(GroupFit(by=by, fit=reply))
         except Problem as problem:
             if problem.code in _ABOUT_EVERY_GROUP:
@@ -80,20 +85,28 @@ def _groups(table: Table, by: list[str]) -> tuple[list[list[str | None]], list[I
     return levels, np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
 
 
-def _new_rows(request: FitRequest, caller: Caller) -> dict[str, Table]:
-    """The tables that analyses bring."""
+def new_rows_of(request: FitRequest, caller: Caller) -> dict[str, Table | None]:
+    """The tables that analyses bring. They are read before the fit, which may be long."""
     tables = {}
-    for name, options in request.analyses:
-        if data := getattr(options, "data", None):
-            with pointing_at(f"/analyses/{name}", always=True):
-                tables[name] = caller.source_of(data).table()
-    return tables
-
-
-def _reply(source: Source, spec: Regression, request: FitRequest, new_rows: Mapping[str, Table]) -> FitReply:
-    fitted, results = fit_sample(take_sample(source, spec)), {}
     for name, options in request.analyses:
         if options:
             with pointing_at(f"/analyses/{name}", always=True):
-                results[name] = RUNNERS[name](fitted, options, *([new_rows[name]] if name in new_rows else []))
+                tables[name] = _table_of(options, caller)
+    return tables
+
+
+def reply_of(fitted: Fit, request: FitRequest, new_rows: Mapping[str, Table | None]) -> FitReply:
+    results = {}
+    for name, options in request.analyses:
+        if options:
+            with pointing_at(f"/analyses/{name}", always=True):
+                results[name] = _run(fitted, name, options, new_rows[name])
     return FitReply.model_validate(summarise(fitted) | results)
+
+
+def _table_of(options: Schema, caller: Caller) -> Table | None:
+    return caller.source_of(data).table() if (data := getattr(options, "data", None)) else None
+
+
+def _run(fitted: Fit, name: str, options: Schema, table: Table | None) -> Schema:
+    return RUNNERS[name](fitted, options) if table is None else RUNNERS[name](fitted, options, table)

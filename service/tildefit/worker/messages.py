@@ -8,12 +8,22 @@ import os
 import socket
 import struct
 from dataclasses import dataclass, field
-from typing import IO, Any
+from hashlib import file_digest, sha256
+from typing import IO, Any, Literal, cast
 
 import orjson
 
+from tildefit.store.collection import Ticket
+
 LARGEST_INLINE_BODY = 2**18
 LENGTHS = struct.Struct("<II")
+
+
+class Deferred(Exception):
+    """A scorer's word that a request is to be sent again `later`, or `elsewhere` since it may be long."""
+
+    def __init__(self, until: Literal["later", "elsewhere"]) -> None:
+        self.until = until
 
 
 @dataclass
@@ -34,6 +44,17 @@ class Message:
             return self.body
         # Workers that share a file share its position too.
         return os.pread(self.body.fileno(), os.fstat(self.body.fileno()).st_size, 0)
+
+    def ticket(self) -> Ticket | None:
+        """If the request came with an Idempotency-Key."""
+        if not (key := self.head.get("key")):
+            return None
+        digest = sha256(orjson.dumps([self.head.get(name) for name in ("format", "options", "expires_in")]))
+        if isinstance(self.body, bytes):
+            digest.update(self.body)
+        else:
+            file_digest(cast(Any, self.body), lambda: digest)
+        return Ticket(sha256(key.encode()).hexdigest(), digest.hexdigest())
 
     def close(self) -> None:
         if not isinstance(self.body, bytes):

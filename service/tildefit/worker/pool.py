@@ -11,13 +11,15 @@ import multiprocessing
 import os
 import signal
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
 
 from tildefit.errors import Problem
 from tildefit.settings import Settings
 from tildefit.worker.messages import Inbox, Message
+from tildefit.worker.turns import Turns
 
 _log = logging.getLogger("tildefit")
 _FORKS = multiprocessing.get_context("forkserver")
@@ -67,21 +69,37 @@ class _Worker:
             self.process.kill()
 
 
+class WorkerDied(Problem):
+    def __init__(self) -> None:
+        super().__init__("internal_error", "The worker died on this request, most likely for lack of memory.")
+
+
+@contextmanager
+def fork_server() -> Iterator[None]:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    forkserver.ensure_running()
+    try:
+        yield
+    finally:  # while it compiles, it would not notice that the service has gone
+        os.kill(forkserver._forkserver._forkserver_pid, signal.SIGKILL)  # type: ignore[attr-defined]
+
+
 class Pool:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    """One lane's workers. Where tenants share it, it has one more than any of them may hold."""
+
+    def __init__(self, settings: Settings, lane: str, most_each: int, is_shared: bool = False) -> None:
+        tenants = len(set(settings.tenants_by_key.values())) or 1
+        self.settings, self.lane, self.most_each = settings, lane, most_each
+        self.size = most_each + (is_shared or tenants > 1)
+        self.turns: Turns[_Worker] = Turns(most_each, settings.limits.queued_requests, tenants)
         self.ready = asyncio.Event()
-        # The worker that ran last goes first: its caches are warm.
-        self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
+        self.deaths = 0
         self._workers: set[_Worker] = set()
         self._hiring: set[asyncio.Task[None]] = set()
-        self._waiting = 0
 
     def start(self) -> None:
-        for name, value in _ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
-        forkserver.ensure_running()
-        for _ in range(self.settings.workers):
+        for _ in range(self.size):
             self._start_hiring()
 
     def stop(self) -> None:
@@ -89,23 +107,25 @@ class Pool:
             task.cancel()
         while self._workers:
             self._workers.pop().kill()
-        # While it compiles, the fork server would not notice that the service has gone.
-        os.kill(forkserver._forkserver._forkserver_pid, signal.SIGKILL)  # type: ignore[attr-defined]
 
     async def run(self, request: Message) -> Message:
         """Cancelling this kills the worker that has the request."""
+        tenant = request.head["tenant"]
         while True:
-            worker = await self._take()
+            worker = await self.turns.take(tenant)
             reply = None
             try:
                 reply = await worker.ask(request)
             except ConnectionError:  # it died while it was idle
                 continue
             finally:
-                self._idle.put_nowait(worker) if reply else self._replace(worker)
+                self.turns.give_back(tenant, worker if reply else None)
+                if not reply:
+                    self._replace(worker)
             if not reply:
-                _log.error("A worker died on a request")
-                raise Problem("internal_error", "The worker died on this request, most likely for lack of memory.")
+                self.deaths += 1
+                _log.error("A worker died", extra={"lane": self.lane, "request_id": request.head.get("request_id")})
+                raise WorkerDied
             return reply
 
     async def run_all(self, requests: list[Message]) -> list[Message]:
@@ -116,15 +136,6 @@ class Pool:
         except* Problem as problems:
             raise problems.exceptions[0] from None
         return [task.result() for task in tasks]
-
-    async def _take(self) -> _Worker:
-        if self._waiting >= self.settings.limits.queued_requests:
-            raise Problem("busy", "Every worker is busy and the queue is full. Try again in a moment.")
-        self._waiting += 1
-        try:
-            return await self._idle.get()
-        finally:
-            self._waiting -= 1
 
     def _replace(self, worker: _Worker) -> None:
         if worker in self._workers:  # or else the pool has stopped
@@ -138,12 +149,12 @@ class Pool:
 
     async def _hire(self) -> None:
         ours, theirs = socket.socketpair()
-        worker = _Worker(_FORKS.Process(target=_work, args=(theirs, self.settings), daemon=True), ours)
+        worker = _Worker(_FORKS.Process(target=_work, args=(theirs, self.settings, self.lane), daemon=True), ours)
         self._workers.add(worker)
         with theirs, suppress(EOFError, OSError):
             await asyncio.to_thread(worker.process.start)
         if await worker.reply:
-            self._idle.put_nowait(worker)
+            self.turns.add(worker)
             self.ready.set()
         else:
             _log.error("A worker could not start")
@@ -151,7 +162,7 @@ class Pool:
             self._replace(worker)
 
 
-def _work(channel: socket.socket, settings: Settings) -> None:
+def _work(channel: socket.socket, settings: Settings, lane: str) -> None:
     from tildefit.worker.process import work  # the service's own process never loads the numerical code
 
-    work(channel, settings)
+    work(channel, settings, lane)

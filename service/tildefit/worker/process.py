@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import select
 import signal
 import socket
@@ -9,32 +10,37 @@ import tempfile
 import threading
 import traceback
 from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 
 from tildefit.errors import Problem, internal_error
 from tildefit.settings import Settings
-from tildefit.store.datasets import Datasets
-from tildefit.worker.messages import LARGEST_INLINE_BODY, Inbox, Message
+from tildefit.store.storage import Storage
+from tildefit.worker.messages import LARGEST_INLINE_BODY, Deferred, Inbox, Message
 from tildefit.worker.operations import OPERATIONS
 from tildefit.worker.requests import Caller
 
 _log = logging.getLogger("tildefit")
 
 
-def work(channel: socket.socket, settings: Settings) -> None:
+def work(channel: socket.socket, settings: Settings, lane: str) -> None:
     """Answers requests until the service closes the channel."""
     for sent_to_the_group in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which lets requests finish
         signal.signal(sent_to_the_group, signal.SIG_IGN)
     threading.Thread(target=_exit_on_hang_up, args=(channel,), daemon=True).start()
-    datasets, inbox = Datasets(settings.data_dir), Inbox()
+    with suppress(OSError):  # for ps and top, on Linux
+        Path("/proc/self/comm").write_text(f"tildefit-{lane}")
+    with suppress(OSError, ValueError):  # each mapped file is held open
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    storage, inbox = Storage(settings), Inbox()
     with suppress(EOFError, ConnectionError):
         _send(channel, Message())
         while True:
             if not (request := inbox.receive(channel)):
                 continue
             with closing(request):
-                head, body = _answer(request, datasets)
+                head, body = _answer(request, storage)
             if len(body) <= LARGEST_INLINE_BODY:
                 _send(channel, Message(head, body))
             else:
@@ -58,11 +64,13 @@ def _send(channel: socket.socket, message: Message) -> None:
         channel.sendall(data[sent:])
 
 
-def _answer(request: Message, datasets: Datasets) -> tuple[dict[str, object], bytes]:
+def _answer(request: Message, storage: Storage) -> tuple[dict[str, object], bytes]:
     try:
         with np.errstate(all="ignore"):
-            result = OPERATIONS[request.head["operation"]](request, Caller(request.head["tenant"], datasets))
+            result = OPERATIONS[request.head["operation"]](request, Caller(request.head["tenant"], storage))
         return {"id": getattr(result, "id", None)}, result.__pydantic_serializer__.to_json(result)
+    except Deferred as deferred:
+        return {"deferred": deferred.until}, b""
     except Problem as refusal:
         problem = refusal
     except MemoryError:

@@ -1,45 +1,34 @@
-"""From the bytes of a request to its schema and its table."""
+"""Whom an operation works for, and the tables and models that a request names."""
 
-from codecs import BOM_UTF8
 from dataclasses import dataclass
-from typing import TypeVar
 
-import orjson
 import pyarrow as pa
-from pydantic import ValidationError
 
 from tildefit.data.from_csv import table_of_csv
 from tildefit.data.from_json import table_of_columns, table_of_rows
 from tildefit.design.source import Source
-from tildefit.errors import Problem, invalid_request, pointing_at
+from tildefit.errors import pointing_at
+from tildefit.models.fit import Fit
 from tildefit.store.bundle import Bundle
-from tildefit.store.datasets import Datasets, not_found
+from tildefit.store.collection import Draft, Ticket
+from tildefit.store.fits import read_fit
+from tildefit.store.storage import Storage
 from tildefit.store.tables import read_source
-from tildefit_schemas.base import Schema
 from tildefit_schemas.data import Data, ReadOptions
-
-Request = TypeVar("Request", bound=Schema)
-
-
-def parse_request(schema: type[Request], body: bytes, name: str = "The body") -> Request:
-    try:
-        return schema.model_validate(orjson.loads(body.removeprefix(BOM_UTF8)))
-    except orjson.JSONDecodeError as error:
-        mend = " JSON has no NaN or Infinity: send null." if error.doc[error.pos :][:3] in ("NaN", "Inf", "-In") else ""
-        raise Problem("malformed_body", f"{name} is not JSON: {error}.{mend}") from error
-    except ValidationError as error:
-        raise invalid_request(error.errors(include_url=False, include_input=False), schema) from error
 
 
 @dataclass(frozen=True)
 class Caller:
     tenant: str
-    datasets: Datasets
+    storage: Storage
+    drafts: list[Draft] | None = None
+    """A job gathers here what it stores, to commit it with its result."""
 
     def source_of(self, data: Data) -> Source:
         with pointing_at("/data"):
             if data.dataset is not None:
-                source = self._stored(data.dataset)
+                with self.storage.datasets.open(self.tenant, data.dataset) as file:
+                    source = read_source(Bundle(file))
             elif data.csv is not None:
                 options = (data.read or ReadOptions()).model_copy(update={"encoding": "utf-8"})  # JSON has decoded it
                 source = Source(table_of_csv(pa.BufferReader(data.csv.encode()), options))
@@ -47,8 +36,12 @@ class Caller:
                 source = Source(table_of_rows(data.rows) if data.columns is None else table_of_columns(data.columns))
         return source.prepared(data.factors, data.derive)
 
-    def _stored(self, dataset_id: str) -> Source:
-        try:
-            return read_source(Bundle(self.datasets.path_of(self.tenant, dataset_id)))
-        except FileNotFoundError as error:  # it has just been deleted
-            raise not_found(dataset_id) from error
+    def fit_of(self, model: str) -> Fit:
+        with self.storage.models.open(self.tenant, model) as file:
+            return read_fit(Bundle(file))
+
+    def keep(self, draft: Draft, ticket: Ticket | None) -> None:
+        if self.drafts is None:
+            draft.keep(ticket)
+        else:
+            self.drafts.append(draft)

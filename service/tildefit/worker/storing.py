@@ -1,0 +1,108 @@
+"""The operations that store."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from tildefit.data.files import table_of_file
+from tildefit.design.source import Source
+from tildefit.errors import Problem, require_within
+from tildefit.models.fitting import fit_sample
+from tildefit.models.sample import take_sample
+from tildefit.settings import limits
+from tildefit.store.bundle import BundleWriter, writing_bundle
+from tildefit.store.collection import AlreadyStored, Collection, Draft
+from tildefit.store.fits import write_fit
+from tildefit.store.tables import write_source
+from tildefit.worker.fits import new_rows_of, reply_of
+from tildefit.worker.messages import Message
+from tildefit.worker.parsing import parse_request
+from tildefit.worker.requests import Caller
+from tildefit_schemas.data import Data, Dataset, FileOptions
+from tildefit_schemas.service import Stored
+from tildefit_schemas.stored import ModelReply, ModelRequest, StoredModel
+
+Description = TypeVar("Description", bound=Stored)
+
+
+def store_dataset(message: Message, caller: Caller) -> Dataset:
+    datasets, ticket = caller.storage.datasets, message.ticket()
+    try:
+        datasets.require_new(caller.tenant, ticket)
+        source = _uploaded(message, caller)
+        if not source.raw.rows or not source.raw.loaders:
+            raise Problem("invalid_data", "The data has no rows.")
+        _require_storable(source)
+
+        def write(writer: BundleWriter, stamp: dict[str, Any]) -> Dataset:
+            return Dataset(**stamp, rows=source.raw.rows, columns=write_source(writer, source))
+
+        dataset, draft = _drafted(datasets, caller.tenant, message.head["expires_in"], write)
+        caller.keep(draft, ticket)
+    except AlreadyStored as earlier:
+        return Dataset.model_validate_json(earlier.row.description)
+    return dataset
+
+
+def store_model(message: Message, caller: Caller) -> ModelReply:
+    models, ticket = caller.storage.models, message.ticket()
+    request = parse_request(ModelRequest, message.content())
+    try:
+        models.require_new(caller.tenant, ticket)
+        source, new_rows = caller.source_of(request.data), new_rows_of(request, caller)
+        _require_storable(source)
+        fitted = fit_sample(take_sample(source, request.model))
+        reply = reply_of(fitted, request, new_rows)
+
+        def write(writer: BundleWriter, stamp: dict[str, Any]) -> StoredModel:
+            write_fit(writer, fitted)
+            return StoredModel(**stamp, **{name: part for name, part in reply if name in StoredModel.model_fields})
+
+        model, draft = _drafted(models, caller.tenant, request.expires_in, write)
+        caller.keep(draft, ticket)
+    except AlreadyStored as earlier:
+        stamp = Stored.model_validate_json(earlier.row.description, extra="ignore")
+        return ModelReply(
+            **dict(stamp), **dict(reply_of(caller.fit_of(stamp.id), request, new_rows_of(request, caller)))
+        )
+    return ModelReply(**dict(model) | dict(reply))
+
+
+def _require_storable(source: Source) -> None:
+    cells = source.raw.rows * (len(source.raw.loaders) + len(source.derivations))
+    require_within(limits(), "table_cells", cells, "The number of cells in the table")
+
+
+def _drafted(
+    collection: Collection,
+    tenant: str,
+    lifetime: float | None,
+    write: Callable[[BundleWriter, dict[str, Any]], Description],
+) -> tuple[Description, Draft]:
+    """`write` fills the bundle, and describes it with the fields of Stored that it is given."""
+    name, now = collection.new_id(), datetime.now(UTC)
+    end = now + timedelta(seconds=lifetime) if lifetime else None
+    with collection.files.writing(collection.file_name(name)) as file:
+        with writing_bundle(file) as writer:
+            description = write(writer, {"id": name, "created_at": now, "expires_at": end})
+        size = file.tell()
+    row = {"id": name, "tenant": tenant, "bytes": size, "expires_at": end.timestamp() if end else None}
+    return description, Draft(collection, row | {"description": description.model_dump_json()})
+
+
+def _uploaded(message: Message, caller: Caller) -> Source:
+    file_format, written_options = message.head["format"], message.head["options"]
+    if file_format == "json":
+        if written_options:
+            raise Problem("invalid_request", "In JSON, `read`, `factors` and `derive` go in the body, not `options`.")
+        return caller.source_of(parse_request(Data, message.content()))
+    options = parse_request(FileOptions, (written_options or "{}").encode(), "`options`")
+    return Source(table_of_file(_open(message), file_format, options.read)).prepared(options.factors, options.derive)
+
+
+def _open(message: Message) -> pa.NativeFile:
+    if isinstance(message.body, bytes):
+        return pa.BufferReader(message.body)
+    return pa.memory_map(f"/dev/fd/{message.body.fileno()}")
