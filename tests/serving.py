@@ -96,10 +96,11 @@ def environment(data_dir, **variables):
 
 
 @contextmanager
-def running(data_dir, until="/readyz", cwd=None, **variables):
+def running(data_dir, until="/readyz", cwd=None, command="serve", log=None, **variables):
     port = free_port()
+    arguments = [SERVE[0], command, "--port", str(port)]
     with (
-        subprocess.Popen([*SERVE, "--port", str(port)], env=environment(data_dir, **variables), cwd=cwd) as process,
+        subprocess.Popen(arguments, env=environment(data_dir, **variables), cwd=cwd, stderr=log) as process,
         Service(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as service,
     ):
         try:

@@ -13,7 +13,7 @@ def send_without_key(service, method, path):
 
 def test_every_route_but_the_probes_needs_a_key(guarded):
     paths = send_without_key(guarded, "GET", "/openapi.json").json()["paths"]
-    for path in ("/healthz", "/readyz"):
+    for path in ("/healthz", "/readyz", "/metrics"):
         assert send_without_key(guarded, "GET", path).status_code == 200
         del paths[path]
     assert "/v1/fit" in paths

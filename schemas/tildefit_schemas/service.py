@@ -76,5 +76,15 @@ class Limits(Schema):
     """Of one tenant's datasets, models and jobs."""
     aliases: PositiveInt = 10_000
     """Of one tenant."""
-    job_seconds: float = Field(default=3600, gt=0, le=10**9)
+    job_seconds: Lifetime = 3600
     """That one attempt at a job may run."""
+    job_crashes: PositiveInt = 3
+    """Deaths of a job's worker, after which the job fails."""
+    job_kept_seconds: Lifetime = 7 * 86_400
+    """That a job and its result are kept once it has ended."""
+    queued_jobs: PositiveInt = 10_000
+    """Jobs of all tenants that may wait."""
+    unfinished_jobs: PositiveInt = 1_000
+    """Of one tenant, queued or running."""
+    running_jobs: PositiveInt = 64
+    """Of one tenant at once, on all machines. Its others wait."""

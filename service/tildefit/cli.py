@@ -1,23 +1,22 @@
 """The command line."""
 
 import json
-import signal
-import sys
-from math import ceil
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import uvicorn
 from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
+from tildefit.api import server
 from tildefit.api.access import is_loopback
 from tildefit.api.app import create_app
-from tildefit.api.protocol import Http
 from tildefit.errors import Problem
+from tildefit.logs import start_logging
 from tildefit.settings import Settings
 from tildefit.store.storage import prepare
+from tildefit.worker.node import Role
 
 app = typer.Typer(help="Statistical models over HTTP.", no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -45,23 +44,32 @@ def serve(
         raise typer.BadParameter(
             f"anyone who can reach {settings.host} could use the service. Set TILDEFIT_API_KEYS=tenant:key first."
         )
+    _run(settings, "serve")
+
+
+@app.command()
+def worker(
+    port: Annotated[int, typer.Option(help="Of its probes and metrics. By default, any that is free.")] = 0,
+    data_dir: Annotated[Path | None, typer.Option(help="For its copies of files. By default ./tildefit-data.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Jobs at once. By default, one for each core.")] = None,
+) -> None:
+    """Runs the jobs of a cluster."""
+    settings = _settings(port=port, data_dir=data_dir, workers=workers)
+    if not settings.broker_url:
+        raise typer.BadParameter("set TILDEFIT_BROKER_URL. With no cluster, `tildefit serve` runs the jobs itself.")
+    _run(settings, "worker")
+
+
+def _run(settings: Settings, role: Role) -> None:
+    extras = {"psycopg": settings.database_url, "obstore": settings.s3, "celery": settings.broker_url}
+    if missing := [library for library, is_needed in extras.items() if is_needed and not find_spec(library)]:
+        raise typer.BadParameter(f"these settings need {', '.join(missing)}. Install Tildefit's extra `cluster`.")
     try:
         prepare(settings)
     except Problem as problem:
         raise typer.BadParameter(problem.detail) from None
-    # Uvicorn raises the signal again once it has shut down, which by default would skip Python's own clean-up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    uvicorn.run(
-        create_app(settings),
-        host=settings.host,
-        port=settings.port,
-        http=Http,
-        ws="none",
-        timeout_graceful_shutdown=ceil(settings.limits.run_seconds) + 1,  # or a stalled upload would hold it for ever
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-    )
+    start_logging(settings.log_level)
+    server.serve(create_app(settings, role))
 
 
 @app.command()

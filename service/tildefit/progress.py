@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal
 
-Stage = Literal["iterations", "refits", "draws", "groups"]
+from tildefit_schemas.jobs import Stage
+
 Listener = Callable[[Stage, int, int | None], None]
 """Hears a stage, how many are done, and out of how many if that is known. It is called often, so it is quick."""
 

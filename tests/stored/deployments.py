@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, contextmanager, suppress
 
-from serving import running
+from serving import running, wait_until
 
 
 class Embedded:
@@ -24,6 +24,16 @@ class Embedded:
         for api in (self.first, self.second):
             api.process.kill()
             api.process.wait()
+
+    def runners(self):
+        """The processes whose workers run jobs."""
+        return [self.first]
+
+    def busy_worker(self):
+        """The one worker that is computing a job."""
+        workers = [worker for runner in self.runners() for worker in runner.workers("job")]
+        before = {worker: worker.cpu_times().user for worker in workers}
+        return wait_until(lambda: next((w for w in workers if w.cpu_times().user > before[w] + 0.2), None))
 
     def holds(self, text):
         """Whether any file has it."""

@@ -1,8 +1,10 @@
 """Requests that the tests of this folder share."""
 
+from contextlib import contextmanager
+
 import numpy as np
 
-from serving import fit_request
+from serving import fit_request, wait_until
 
 BOB = {"Authorization": "Bearer key-b"}
 ONE_ROW = {"data": {"rows": [{"x": 1, "f": "b", "g": 3}]}}
@@ -31,3 +33,47 @@ def listed(service, collection, **headers):
         page = service.get(f"/v1/{collection}", params={"cursor": cursor, "limit": 50}, headers=headers).json()
         items, cursor = items + page["items"], page["next_cursor"]
     return items
+
+
+def bootstrap(count):
+    """A small request that takes as long as a test needs, and reports its refits."""
+    return fit_request(
+        trial(), "count ~ x + (x | g)", {"intervals": {"method": "bootstrap", "count": count}}, family="poisson"
+    )
+
+
+def submit(service, operation, request, **headers):
+    """The job's path."""
+    reply = service.post("/v1/jobs", json={"operation": operation, "request": request}, headers=headers)
+    assert reply.status_code == 202, reply.text
+    return reply.headers["location"]
+
+
+def once(service, path, *states, **headers):
+    """The job, once it is in one of these states."""
+    return wait_until(lambda: (job := service.get(path, headers=headers).json())["state"] in states and job, 120)
+
+
+def result_of(service, path, **headers):
+    once(service, path, "succeeded", "failed", "cancelled", **headers)
+    return service.get(f"{path}/result", headers=headers)
+
+
+def under_way(service, path, attempt=1):
+    """The job, once that attempt has reported a refit."""
+
+    def has_refitted():
+        job = service.get(path).json()
+        return job["attempts"] == attempt and (job["progress"] or {}).get("stage") == "refits" and job
+
+    return wait_until(has_refitted, 120)
+
+
+@contextmanager
+def endless(service, **headers):
+    """The path of a job that runs until it is cancelled, as it is at the end."""
+    path = submit(service, "fit", bootstrap(100_000), **headers)
+    try:
+        yield path
+    finally:
+        service.delete(path, headers=headers)

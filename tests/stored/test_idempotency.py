@@ -9,6 +9,7 @@ from stored.samples import BOB, line, listed
 BODIES = {
     "datasets": lambda slope: line(slope)["data"],
     "models": lambda slope: line(slope, analyses={"simulations": {"count": 2}}),
+    "jobs": lambda slope: {"operation": "fit", "request": line(slope)},
 }
 
 

@@ -133,7 +133,7 @@ def test_an_alias_always_answers_while_it_moves_and_its_old_models_are_deleted(f
 @pytest.mark.parametrize("name", ["mdl_1", "a b", "%00", "a" * 101])
 def test_a_bad_name_is_refused(first, name):
     problem(first.put(f"/v1/aliases/{name}", json={"model": "mdl_1"}), 422, "invalid_request")
-    for collection in ("aliases", "models", "datasets"):
+    for collection in ("aliases", "models", "datasets", "jobs"):
         problem(first.get(f"/v1/{collection}/{name}"), 404, "not_found")
 
 

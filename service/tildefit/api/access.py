@@ -27,7 +27,7 @@ class Access:
     """Puts the caller's tenant in the request's state."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app = app
+        self.app, self.origins = app, tuple(settings.cors_origins)
         self.tenants = [(sha256(key.encode()).digest(), name) for key, name in settings.tenants_by_key.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,7 +36,8 @@ class Access:
             headers = Headers(scope=scope)
             try:
                 if not self.tenants:
-                    scope["state"]["tenant"] = _local_tenant(headers.get("host", ""), headers.get("origin"))
+                    host, origin = headers.get("host", ""), headers.get("origin")
+                    scope["state"]["tenant"] = _local_tenant(host, origin, self.origins)
                 elif scope["path"].startswith("/v1/"):
                     scope["state"]["tenant"] = self._tenant_of_key(headers)
             except Problem as problem:
@@ -53,13 +54,13 @@ class Access:
 
 
 @lru_cache(maxsize=16)
-def _local_tenant(host: str, origin: str | None) -> str:
+def _local_tenant(host: str, origin: str | None, allowed: tuple[str, ...]) -> str:
     """With no keys, a web page must not be able to drive the service, under its own name or ours."""
     try:
         is_ours = is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
         is_ours = False
-    if not is_ours or origin not in (None, f"http://{host}"):
+    if not is_ours or origin not in (None, f"http://{host}", *allowed):
         raise Problem(
             "forbidden",
             "Without keys the service answers only as localhost, and not to other sites' pages. To serve "

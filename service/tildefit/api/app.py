@@ -6,22 +6,37 @@ from functools import cache, partial
 from importlib.metadata import metadata
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from tildefit.api import aliases, datasets, fits, models, openapi, status
+from tildefit.api import aliases, datasets, fits, jobs, models, openapi, status
 from tildefit.api.access import Access
+from tildefit.api.events import Events
+from tildefit.api.metrics import Metrics, Requests
+from tildefit.api.observing import Observing
 from tildefit.api.problems import DOCUMENTED, handle_problems
+from tildefit.logs import RequestLog
 from tildefit.settings import Settings
-from tildefit.worker.node import Node
+from tildefit.worker.node import Node, Role
 
 
-def create_app(settings: Settings) -> FastAPI:
-    package = metadata("tildefit")
+def create_app(settings: Settings, role: Role = "serve") -> FastAPI:
+    """A `worker` has only the probes and the metrics."""
+    package, requests, log = metadata("tildefit"), Requests(), RequestLog()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.node = node = Node(settings, role)
+        app.state.events, app.state.metrics = Events(node), Metrics(requests, node)
+        with log:
+            async with node.running():
+                yield
+
     app: FastAPI = FastAPIOffline(
         title="Tildefit",
         version=package["Version"],
         description=package["Summary"],
-        lifespan=_lifespan,
+        lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,  # behind a TLS proxy, the redirect would lead to plain HTTP
         responses=DOCUMENTED,
@@ -29,16 +44,20 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},  # Swagger UI would send the document to its makers
     )
     app.state.settings = settings
-    for routes in (fits, models, aliases, datasets, status):
-        app.include_router(routes.router)
-    app.add_middleware(Access, settings=settings)
+    if role == "serve":
+        for router in (fits.router, models.router, aliases.router, datasets.router, jobs.router, status.limits):
+            app.include_router(router)
+        app.add_middleware(Access, settings=settings)
+    app.include_router(status.probes)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
+            allow_headers=["Authorization", "Idempotency-Key", "X-Request-Id"],
+            expose_headers=["Location", "Retry-After", "X-Request-Id"],
+        )
+    app.add_middleware(Observing, requests=requests, log=log if settings.log_level == "info" else None)
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
     handle_problems(app)
     return app
-
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.node = Node(app.state.settings)
-    async with app.state.node.running():
-        yield

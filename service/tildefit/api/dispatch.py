@@ -75,7 +75,8 @@ def idempotency_key(request: Request) -> str | None:
 
 
 def message_of(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Message:
-    return Message({"operation": operation, "tenant": request.scope["state"]["tenant"], **head}, body)
+    state = request.scope["state"]
+    return Message({"operation": operation, "tenant": state["tenant"], "request_id": state["request_id"], **head}, body)
 
 
 async def dispatch(request: Request, operation: str, body: bytes | IO[bytes], **head: Any) -> Response:
@@ -122,7 +123,7 @@ async def _in_time(request: Request, body: bytes | IO[bytes], work: Awaitable[Re
                 return await work
     except TimeoutError as error:
         detail = f"The request was stopped at the limit `run_seconds` of {settings.limits.run_seconds:g}."
-        raise Problem("timed_out", f"{detail} Try fewer rows or a simpler model.", limit="run_seconds") from error
+        raise Problem("timed_out", f"{detail} Send it as a job, to /v1/jobs.", limit="run_seconds") from error
     finally:
         if not isinstance(body, bytes):  # closing a large file frees its pages, which takes a while
             await asyncio.to_thread(body.close)

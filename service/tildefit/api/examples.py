@@ -60,3 +60,14 @@ MODELS: Examples = {
 }
 
 ALIASES: Examples = {"The model to use from now on": {"model": "mdl_0000000000000000000000000000aa"}}
+
+JOBS: Examples = {
+    "Bootstrap intervals": {
+        "operation": "fit",
+        "request": {
+            "data": {"columns": _TRIAL},
+            "model": {"formula": "growth ~ log2(dose) + strain"},
+            "analyses": {"intervals": {"method": "bootstrap"}},
+        },
+    }
+}

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from tildefit.errors import Problem, internal_error, invalid_request, quote
+from tildefit.errors import Problem, invalid_request, quote
 from tildefit_schemas.problems import ProblemDocument
 
 MEDIA_TYPE = "application/problem+json"
@@ -23,7 +23,10 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 
 def problem_response(problem: Problem) -> Response:
-    document = problem.document()
+    return document_response(problem.document())
+
+
+def document_response(document: ProblemDocument) -> Response:
     return Response(document.model_dump_json(), document.status, HEADERS_OF_STATUS.get(document.status), MEDIA_TYPE)
 
 
@@ -50,7 +53,3 @@ def handle_problems(app: FastAPI) -> None:
         response = problem_response(problem)
         response.headers.update(error.headers or {})
         return response
-
-    @app.exception_handler(Exception)
-    async def failed(request: Request, error: Exception) -> Response:
-        return problem_response(internal_error())

@@ -3,24 +3,35 @@
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from tildefit.errors import Problem, Unavailable
 from tildefit.settings import Settings
 from tildefit.store.collection import Collection
 from tildefit.store.database import Database
 from tildefit.store.files import Files, Folder
+from tildefit.store.jobs import Jobs
 from tildefit.store.models import Aliases, Models
-from tildefit.store.rows import DATASETS, MODELS
+from tildefit.store.rows import DATASETS, JOBS, MODELS
+
+if TYPE_CHECKING:
+    from tildefit.store.bucket import Bucket
 
 
 class Storage:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.database = settings, Database(settings)
-        self.files: Files = Folder(settings.data_dir)
+        self._bucket: Bucket | None = None
+        if settings.s3:
+            from tildefit.store import bucket  # its client is an extra
+
+            self._bucket = bucket.Bucket(settings.s3, settings.data_dir / "copies", settings.file_cache_bytes)
+        self.files: Files = self._bucket or Folder(settings.data_dir)
         self.datasets = Collection(self.database, self.files, DATASETS, "dataset", "ds")
         self.models = Models(self.database, self.files, MODELS, "model", "mdl")
         self.aliases = Aliases(self.models)
-        self._collections = (self.datasets, self.models)
+        self.jobs = Jobs(self.database, self.files, JOBS, "job", "job", settings.lease_seconds)
+        self._collections = (self.datasets, self.models, self.jobs)
 
     def remove_expired(self) -> None:
         for collection in self._collections:
@@ -31,6 +42,12 @@ class Storage:
         longest_write = max(self.settings.limits.run_seconds, self.settings.limits.job_seconds) + 300
         for name in self.unused(self.files.written_before(time.time() - longest_write)):
             self.files.delete(name)
+
+    def remove_stale_copies(self) -> None:
+        """This machine's copies of what has been deleted through another."""
+        if self._bucket:
+            for name in self.unused(self._bucket.copied()):
+                self._bucket.copies.delete(name)
 
     def unused(self, names: Iterable[str]) -> Iterator[str]:
         names = iter(names)

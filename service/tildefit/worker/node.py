@@ -3,26 +3,54 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Literal
 
 from tildefit.settings import Settings
 from tildefit.store.storage import Storage
 from tildefit.worker.pool import Pool, fork_server
+from tildefit.worker.runner import Runner
 
-_log = logging.getLogger("uvicorn.error")
+if TYPE_CHECKING:
+    from tildefit.worker.broker import Broker
+
+Role = Literal["serve", "worker"]
+
+_log = logging.getLogger("tildefit")
 
 
 class Node:
-    def __init__(self, settings: Settings) -> None:
+    """With a broker, `serve` answers requests and `worker` runs jobs. With none, `serve` does both."""
+
+    def __init__(self, settings: Settings, role: Role) -> None:
         self.settings, self.storage = settings, Storage(settings)
-        self.lanes = {
-            "fit": Pool(settings, "fit", settings.workers),
-            "score": Pool(settings, "score", settings.scorers),
-        }
+        self.lanes: dict[str, Pool] = {}
+        self.runner: Runner | None = None
+        self._broker: Broker | None = None
+        if role == "serve":
+            self.lanes["fit"] = Pool(settings, "fit", settings.workers)
+            self.lanes["score"] = Pool(settings, "score", settings.scorers)
+        if role == "worker" or not settings.broker_url:
+            self.lanes["job"] = Pool(settings, "job", settings.workers, is_shared=role == "worker")
+            self.runner = Runner(self.storage.jobs, self.lanes["job"])
+        if settings.broker_url:
+            from tildefit.worker import broker  # Celery is an extra
+
+            self._broker = broker.Broker(settings.broker_url.get_secret_value())
+        self.has_new_job = asyncio.Event()
+        self.is_stopping = False
+        self.failing: dict[str, bool] = {}
 
     @property
     def is_warm(self) -> bool:
         return all(pool.ready.is_set() for pool in self.lanes.values())
+
+    def wind_down(self) -> None:
+        self.is_stopping = True
+        if self.runner:
+            self.runner.wind_down()
+        if self._broker:
+            self._broker.stop_consuming()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -31,33 +59,49 @@ class Node:
             for pool in self.lanes.values():
                 pool.start()
             chores = [
-                asyncio.create_task(self._announce()),
-                asyncio.create_task(_every(1, self.storage.remove_expired)),
-                asyncio.create_task(_every(self.settings.sweep_seconds, self.storage.remove_orphans)),
+                self._open_for_work(),
+                self._every(1, self._call_workers, sooner=self.has_new_job),
+                self._every(1, self.storage.jobs.recover),
+                self._every(1, self.storage.remove_expired),
+                self._every(2, self.storage.remove_stale_copies),
+                self._every(self.settings.sweep_seconds, self.storage.remove_orphans),
             ]
+            tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 yield
             finally:
-                for chore in chores:
-                    chore.cancel()
+                for task in tasks:
+                    task.cancel()
+                if self.runner:
+                    await self.runner.stop()
                 for pool in self.lanes.values():
                     pool.stop()
 
-    async def _announce(self) -> None:
+    async def _open_for_work(self) -> None:
         for pool in self.lanes.values():
             await pool.ready.wait()
+        if self._broker and self.runner:
+            self._broker.consume(self.runner.work, self.lanes["job"].size)
+        self.has_new_job.set()
         _log.info("Ready.")
 
+    def _call_workers(self) -> None:
+        """For as long as a job is queued, so a call that is lost costs a second."""
+        if (queued := self.storage.jobs.backlog()["queued"][0]) and (workers := self._broker or self.runner):
+            workers.wake(queued)
 
-async def _every(seconds: float, chore: Callable[[], object]) -> None:
-    """A fault is logged when it starts, not each time that it is met."""
-    was_well = True
-    while True:
-        try:
-            await asyncio.to_thread(chore)
-            was_well = True
-        except Exception:
-            if was_well:
-                _log.exception("A chore failed, and will be tried again", extra={"chore": chore.__name__})
-            was_well = False
-        await asyncio.sleep(seconds)
+    async def _every(self, seconds: float, chore: Callable[[], None], sooner: asyncio.Event | None = None) -> None:
+        """A fault is logged when it starts, not each time that it is met."""
+        name, sooner = chore.__name__.strip("_"), sooner or asyncio.Event()
+        while True:
+            sooner.clear()
+            try:
+                await asyncio.to_thread(chore)
+                self.failing[name] = False
+            except Exception:
+                if not self.failing.get(name):
+                    _log.exception("A chore failed, and will be tried again", extra={"chore": name})
+                self.failing[name] = True
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await sooner.wait()

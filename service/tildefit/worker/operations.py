@@ -6,16 +6,20 @@ from pydantic import BaseModel
 
 from tildefit.analyses import comparison
 from tildefit.analyses.distributions import sample_distribution
+from tildefit.store.jobs import Lease
 from tildefit.worker import fits
+from tildefit.worker.attempt import attempt
 from tildefit.worker.messages import Message
 from tildefit.worker.parsing import parse_request
 from tildefit.worker.requests import Caller
 from tildefit.worker.scoring import score
 from tildefit.worker.storing import store_dataset, store_model
+from tildefit.worker.submission import submit
+from tildefit_schemas.base import Schema
 from tildefit_schemas.catalogue import ANALYSES
 from tildefit_schemas.comparison import CompareRequest
 from tildefit_schemas.distributions import SampleRequest
-from tildefit_schemas.requests import FitRequest, GroupedRequest
+from tildefit_schemas.requests import FitRequest, GroupedReply, GroupedRequest
 
 
 def fit(message: Message, caller: Caller) -> BaseModel:
@@ -40,7 +44,30 @@ def analyse(message: Message, caller: Caller) -> BaseModel:
     return fits.analyse(fitted, name, parse_request(ANALYSES[name].options, message.content()), caller)
 
 
-OPERATIONS: dict[str, Callable[[Message, Caller], BaseModel]] = {
+def submit_job(message: Message, caller: Caller) -> BaseModel:
+    return submit(message, caller.storage)
+
+
+def run_job(message: Message, caller: Caller) -> BaseModel:
+    lease = Lease(*message.head["lease"])
+    attempt(lease, _OF_JOBS[lease.operation], caller)
+    return Schema()
+
+
+def _fit_every_group(message: Message, caller: Caller) -> BaseModel:
+    groups = fits.fit_groups(parse_request(GroupedRequest, message.content()), caller, part=0, parts=1)
+    return GroupedReply.model_construct(groups=groups.root)
+
+
+_Operations = dict[str, Callable[[Message, Caller], BaseModel]]
+_OF_JOBS: _Operations = {
+    "fit": fit,
+    "grouped": _fit_every_group,
+    "compare": compare,
+    "model": store_model,
+    "analysis": analyse,
+}
+OPERATIONS: _Operations = {
     operation.__name__: operation
-    for operation in (fit, fit_groups, compare, sample, analyse, score, store_dataset, store_model)
+    for operation in (fit, fit_groups, compare, sample, analyse, score, store_dataset, store_model, submit_job, run_job)
 }

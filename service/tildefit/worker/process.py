@@ -8,13 +8,13 @@ import signal
 import socket
 import tempfile
 import threading
-import traceback
 from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 
 from tildefit.errors import Problem, internal_error
+from tildefit.logs import start_logging
 from tildefit.settings import Settings
 from tildefit.store.storage import Storage
 from tildefit.worker.messages import LARGEST_INLINE_BODY, Deferred, Inbox, Message
@@ -33,6 +33,7 @@ def work(channel: socket.socket, settings: Settings, lane: str) -> None:
         Path("/proc/self/comm").write_text(f"tildefit-{lane}")
     with suppress(OSError, ValueError):  # each mapped file is held open
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    start_logging(settings.log_level)
     storage, inbox = Storage(settings), Inbox()
     with suppress(EOFError, ConnectionError):
         _send(channel, Message())
@@ -75,9 +76,8 @@ def _answer(request: Message, storage: Storage) -> tuple[dict[str, object], byte
         problem = refusal
     except MemoryError:
         problem = Problem("limit_exceeded", "The request needs more memory than a worker has.", limit="memory")
-    except Exception as error:
-        # An exception's own message may quote the caller's data, so only its type and place are logged.
-        _log.error("%s in a worker\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    except Exception:
+        _log.exception("A request failed in its worker", extra={"request_id": request.head["request_id"]})
         problem = internal_error()
     document = problem.document()
     return {"problem": document.status}, document.model_dump_json().encode()

@@ -1,0 +1,39 @@
+"""Serves an application until a signal stops it."""
+
+import signal
+import socket
+import sys
+from contextlib import suppress
+from math import ceil
+
+import uvicorn
+from fastapi import FastAPI
+
+from tildefit.api.protocol import Http
+
+
+def serve(app: FastAPI) -> None:
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            app.state.node.wind_down()  # or a stream of events would hold its connection open
+            await super().shutdown(sockets)
+
+    settings = app.state.settings
+    config = uvicorn.Config(
+        app,
+        host=settings.host,
+        port=settings.port,
+        http=Http,
+        ws="none",
+        timeout_graceful_shutdown=ceil(settings.limits.run_seconds) + 1,  # or a stalled upload would hold it for ever
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+    )
+    # Uvicorn raises the signal again once it has shut down, which by default would skip Python's own clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    server = Server(config)
+    with suppress(KeyboardInterrupt):
+        server.run()
+    sys.exit(not server.started)

@@ -1,0 +1,87 @@
+"""Files in S3-compatible storage. Those that are read are copied to a bounded local folder, and mapped from there."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import IO, Any, cast
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from tildefit.errors import Unavailable
+from tildefit.settings import S3
+from tildefit.store.files import SHELVES, Folder
+
+_PART = ".part"
+
+
+class Bucket:
+    def __init__(self, s3: S3, folder: Path, most_bytes: int) -> None:
+        self.copies, self._most_bytes = Folder(folder), most_bytes
+        # With its address and keys given, the client looks for neither anywhere else.
+        self._store = S3Store(
+            s3.bucket,
+            endpoint=s3.endpoint,
+            region=s3.region,
+            access_key_id=s3.access_key,
+            secret_access_key=s3.secret_key.get_secret_value(),
+            client_options={"allow_http": s3.endpoint.startswith("http://"), "timeout": timedelta(minutes=10)},
+            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=20)},
+        )
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile(dir=self.copies.root) as file:
+            yield file
+            file.seek(0)
+            with _reaching():
+                self._store.put(name, cast(Any, file))
+
+    def open(self, name: str) -> IO[bytes]:
+        with suppress(FileNotFoundError):
+            os.utime(self.copies.root / name)  # it was used last
+            return self.copies.open(name)
+        with _reaching(), tempfile.NamedTemporaryFile(dir=(self.copies.root / name).parent, suffix=_PART) as part:
+            part.writelines(self._store.get(name).stream())
+            part.flush()
+            os.fsync(part.fileno())
+            with suppress(FileExistsError):  # another worker fetched it too
+                os.link(part.name, self.copies.root / name)
+            file = Path(part.name).open("rb")  # noqa: SIM115
+        self._trim()
+        return file
+
+    def _trim(self) -> None:
+        """A copy that is removed stays readable to whoever has it open."""
+        room = self._most_bytes
+        for name, facts in sorted(self.copies.listing(), key=lambda entry: -entry[1].st_mtime):
+            if not name.endswith(_PART) and (room := room - facts.st_size) < 0:
+                self.copies.delete(name)
+
+    def copied(self) -> Iterator[str]:
+        """With the pieces of downloads that were cut off."""
+        stalled = time.time() - 600
+        return (name for name, facts in self.copies.listing() if not name.endswith(_PART) or facts.st_mtime < stalled)
+
+    def delete(self, name: str) -> None:
+        self.copies.delete(name)
+        with suppress(FileNotFoundError), _reaching():
+            self._store.delete(name)
+
+    def written_before(self, moment: float) -> Iterator[str]:
+        with _reaching():
+            for shelf in SHELVES:
+                for batch in self._store.list(shelf, chunk_size=1000):
+                    yield from (entry["path"] for entry in batch if entry["last_modified"].timestamp() < moment)
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except BaseError as error:
+        raise Unavailable("object store") from error
