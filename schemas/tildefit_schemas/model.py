@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from tildefit_schemas.base import Expression, Level, Probability, Schema
 
@@ -61,9 +61,9 @@ class Variance(Schema):
 
 
 class Regression(Schema):
-    """A linear, generalized linear or mixed model."""
+    """A linear, generalized, mixed or nonlinear model."""
 
-    kind: Literal["regression"] = "regression"
+    kind: Literal["regression", "nonlinear"] = "regression"
     formula: Expression
     """In R's and lme4's language, such as `y ~ x * f + (1 | g)`."""
     family: FamilyName = "gaussian"
@@ -97,3 +97,5 @@ class Regression(Schema):
     """One-sided: the logarithm of theta, a beta precision, a Gaussian standard deviation or a gamma shape."""
     correlation: Correlation | None = None
     variance: Variance | None = None
+    start: Annotated[dict[str, FiniteFloat], Field(max_length=100)] | None = None
+    """With `nonlinear`: each parameter of the formula, with a value to start from."""

@@ -1,6 +1,6 @@
 """Which columns a set of terms makes: R's `model.matrix`, as a description and not yet as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -12,6 +12,7 @@ import numpy as np
 from tildefit.design.contrasts import contrast_labels, contrast_matrix
 from tildefit.design.matrix import Design, Slot, Strand
 from tildefit.errors import require_within
+from tildefit.formula.syntax import Name
 from tildefit.formula.terms import Terms, term_label
 from tildefit.numerics import Floats, Ints
 from tildefit.settings import limits
@@ -109,6 +110,14 @@ class Layout:
 
 def lay_out(terms: Terms, codings: Mapping[str, Coding]) -> Layout:
     return _lay_out(terms, tuple(codings[node.text] for node in terms.variables))
+
+
+def named_columns(names: Sequence[str]) -> Layout:
+    """A number for each name."""
+    nodes = [Name(0, name) for name in names]
+    return lay_out(
+        Terms(False, tuple((node,) for node in nodes)), {node.text: Coding(node.text, ("",)) for node in nodes}
+    )
 
 
 @lru_cache(maxsize=32)

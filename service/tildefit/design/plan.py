@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tildefit.design.curves import linearise
 from tildefit.design.functions.values import Memory
 from tildefit.design.groups import Grouping
-from tildefit.design.layout import Coding, Encoded, Layout, lay_out
-from tildefit.design.matrix import Design
+from tildefit.design.layout import Coding, Encoded, Layout, lay_out, named_columns
+from tildefit.design.matrix import Design, dense_design
 from tildefit.design.source import Derivation
 from tildefit.formula.syntax import Node
 from tildefit.formula.terms import Formula
@@ -33,6 +34,8 @@ class Frame:
     random: tuple[RandomRows, ...] = ()
     sides: Mapping[str, "Frame"] = field(default_factory=dict)
     """Those of the formulas other than the mean's."""
+    inputs: Design | None = None
+    """Those of a nonlinear mean, whose design is its slopes."""
 
     @property
     def rows(self) -> int:
@@ -41,9 +44,8 @@ class Frame:
     def take(self, rows: Ints) -> "Frame":
         offset = None if self.offset is None else self.offset[rows]
         random = tuple(RandomRows(term.effects.take(rows), term.groups[rows]) for term in self.random)
-        return Frame(
-            self.design.take(rows), offset, random, {name: side.take(rows) for name, side in self.sides.items()}
-        )
+        sides = {name: side.take(rows) for name, side in self.sides.items()}
+        return Frame(self.design.take(rows), offset, random, sides, self.inputs and self.inputs.take(rows))
 
     def without_groups(self) -> "Frame":
         """The same rows, in groups that are not known."""
@@ -71,7 +73,8 @@ class Plan:
 
     @cached_property
     def fixed(self) -> Layout:
-        return lay_out(self.formula.fixed, self.codings)
+        curve = self.formula.curve
+        return named_columns(curve.parameters) if curve else lay_out(self.formula.fixed, self.codings)
 
     @cached_property
     def random(self) -> list[Layout]:
@@ -96,6 +99,8 @@ class Plan:
             found = [offsets[node.text] for node in nodes if node.text in offsets]
             return Frame(layout.design(encoded, rows, picked), np.sum(found, axis=0) if found else None)
 
+        if self.formula.curve:
+            return self.tangent(lay_out(self.formula.fixed, self.codings).design(encoded, rows, picked))
         random = tuple(
             RandomRows(layout.design(encoded, rows, picked), groups[term.group])
             for term, layout in zip(self.formula.random, self.random, strict=True)
@@ -104,3 +109,10 @@ class Plan:
         mean = part(self.fixed, self.formula.offsets)
         others = {side.name: part(self.sides[side.name], side.offsets) for side in self.formula.sides if sides}
         return Frame(mean.design, mean.offset, random, others)
+
+    def tangent(self, inputs: Design) -> Frame:
+        """The linear model that touches a nonlinear mean at its parameters' values."""
+        assert self.formula.curve
+        values = np.array(self.formula.curve.values)
+        mean, slopes = linearise(self.formula.curve, inputs, values)
+        return Frame(dense_design(slopes), mean - slopes @ values, inputs=inputs)

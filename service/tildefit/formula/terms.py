@@ -60,6 +60,17 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """A nonlinear mean."""
+
+    mean: Node
+    inputs: tuple[str, ...]
+    """The text of the part that each of the formula's terms stands for."""
+    parameters: tuple[str, ...]
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Formula:
     response: Node
     fixed: Terms
@@ -70,6 +81,7 @@ class Formula:
     removed: tuple[Node, ...] = ()
     """The variables that a minus sign took out of every term."""
     sides: tuple[Side, ...] = ()
+    curve: Curve | None = None
 
     @cached_property
     def every_offset(self) -> list[Node]:
@@ -93,6 +105,8 @@ class Formula:
 
     @property
     def text(self) -> str:
+        if self.curve:
+            return f"{self.response.text} ~ {self.curve.mean.text}"
         parts = [self.fixed.text, *(node.text for node in self.offsets), *(term.text for term in self.random)]
         return f"{self.response.text} ~ {' + '.join(parts)}"
 

@@ -29,7 +29,10 @@ def solve_fixed(sample: Sample) -> Solution:
 
 
 def fit_fixed(sample: Sample) -> Fit:
-    solution = solve_fixed(sample)
+    return measure_fixed(sample, solve_fixed(sample))
+
+
+def measure_fixed(sample: Sample, solution: Solution) -> Fit:
     outcome, family, rank = sample.outcome, solution.family, len(solution.kept)
     misfit, df = measure_misfit(family, outcome, solution.linear), outcome.count - rank
     deviance, pearson = solution.deviance, misfit.pearson
@@ -109,6 +112,8 @@ def _is_rounding(sample: Sample, family: Family, coefficients: Floats, pearson: 
 
 def _null_deviance(sample: Sample, family: Family) -> float:
     frame, outcome = sample.frame, sample.outcome
+    if sample.plan.formula.curve:
+        return total_deviance(family, outcome, np.array([outcome.average]))
     if not sample.plan.fixed.intercept:
         return total_deviance(family, outcome, np.zeros(1) if frame.offset is None else frame.offset)
     if frame.offset is None:

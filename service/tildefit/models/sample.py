@@ -15,13 +15,12 @@ from tildefit.design.source import Source
 from tildefit.errors import Problem, listing, pointing_at, quote
 from tildefit.formula.parser import parse
 from tildefit.formula.syntax import Name, Node
-from tildefit.formula.terms import expand_formula, with_side
 from tildefit.models.dependence import Dependence, DependenceColumns
 from tildefit.models.families import FAMILIES, Binomial, Family
 from tildefit.models.links import LINKS
 from tildefit.models.outcome import Outcome
 from tildefit.models.response import ResponseReader, evaluate_response, evaluate_weights
-from tildefit.models.specification import complete
+from tildefit.models.specification import complete, formula_of
 from tildefit.numerics import Ints, Mask
 from tildefit_schemas.model import Regression
 from tildefit_schemas.summary import Observations
@@ -55,12 +54,7 @@ class Sample:
 
 def take_sample(source: Source, spec: Regression) -> Sample:
     whole = source.table()
-    with pointing_at("/model/formula"):
-        formula = expand_formula(spec.formula, whole.loaders)
-    for name, text in (("zero_inflation", spec.zero_inflation_formula), ("dispersion", spec.dispersion_formula)):
-        if text:
-            with pointing_at(f"/model/{name}_formula"):
-                formula = with_side(formula, name, text)
+    formula = formula_of(spec, whole.loaders)
     spec = complete(spec, formula)
     assert spec.link and spec.standard_errors
     if not whole.rows:

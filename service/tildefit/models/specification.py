@@ -1,9 +1,12 @@
 """Fills in a specification's defaults, and refuses options that do not go together."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from tildefit.errors import Problem
-from tildefit.formula.terms import Formula, term_label
+from tildefit.errors import Problem, pointing_at
+from tildefit.formula.curves import curve_formula
+from tildefit.formula.terms import Formula, expand_formula, term_label, with_side
 from tildefit.models.families import FAMILIES, Family
 from tildefit.models.links import LINKS
 from tildefit_schemas.model import Regression, StandardErrors
@@ -12,9 +15,26 @@ Conflict = tuple[str, bool, str]
 """A field, whether it is at fault, and why."""
 
 
+def formula_of(spec: Regression, columns: Collection[str]) -> Formula:
+    if (spec.kind == "nonlinear") != bool(spec.start):
+        detail = "`start` names the parameters of a nonlinear model: give it with the kind `nonlinear`, and only then."
+        raise Problem("invalid_model", detail, pointer="/model/start")
+    with pointing_at("/model/formula"):
+        formula = (
+            curve_formula(spec.formula, spec.start, columns) if spec.start else expand_formula(spec.formula, columns)
+        )
+    for name, text in (("zero_inflation", spec.zero_inflation_formula), ("dispersion", spec.dispersion_formula)):
+        if text:
+            with pointing_at(f"/model/{name}_formula"):
+                formula = with_side(formula, name, text)
+    return formula
+
+
 def complete(spec: Regression, formula: Formula) -> Regression:
     kind = FAMILIES[spec.family]
-    family = kind(LINKS[spec.link or kind.default_link], has_sides=bool(formula.sides))
+    family = kind(
+        LINKS[spec.link or ("identity" if formula.curve else kind.default_link)], has_sides=bool(formula.sides)
+    )
     is_dependent = bool(formula.random or spec.correlation or spec.variance)
     method = spec.method or ("reml" if is_dependent and family.is_linear else "ml")
     has_df = is_dependent and (family.is_linear or method == "pql")
@@ -34,6 +54,8 @@ def complete(spec: Regression, formula: Formula) -> Regression:
     conflicts = _about_the_family(spec, family, formula) + _about_the_method(
         spec, family, formula, is_dependent, has_df
     )
+    if formula.curve:
+        conflicts = _about_a_curve(spec, family, is_dependent) + conflicts
     if spec.correlation or spec.variance:
         conflicts += _about_the_residuals(spec, family)
     for field, holds, detail in conflicts:
@@ -167,4 +189,17 @@ def _about_the_residuals(spec: Regression, family: Family) -> list[Conflict]:
             is_serial and bool(correlation and len(correlation.position) > 1),
             "A series has one `position`. For several coordinates, use `exponential`.",
         ),
+    ]
+
+
+def _about_a_curve(spec: Regression, family: Family, is_dependent: bool) -> list[Conflict]:
+    return [
+        ("link", spec.link != "identity", "A nonlinear formula gives the mean itself. Write the inverse link into it."),
+        (
+            "family",
+            not family.is_glm or family.shape_kind == "theta",
+            "A nonlinear model takes a family of one parameter, and no other formula. For counts that vary too "
+            "much, use `quasipoisson`.",
+        ),
+        ("kind", is_dependent or spec.method != "ml", "A nonlinear model is fitted by `ml`, with independent rows."),
     ]

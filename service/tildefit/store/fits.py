@@ -19,6 +19,7 @@ from tildefit.models.mixed.degrees import BetweenWithin, KenwardRoger, Satterthw
 from tildefit.models.mixed.effects import RandomEffects, TermEstimate
 from tildefit.models.mixed.objective import Precision, precision_of
 from tildefit.models.mixed.terms import Arrangement, arrange
+from tildefit.models.nonlinear import linearised_at
 from tildefit.models.sample import Sample, take_sample
 from tildefit.store.bundle import Bundle, BundleWriter
 from tildefit.store.tables import read_source, write_source
@@ -51,6 +52,8 @@ def read_fit(bundle: Bundle) -> Fit:
     sample = take_sample(read_source(bundle), Regression.model_validate(bundle.index["model"]))
     if _columns(sample) != bundle.json(bundle.index["columns"]):
         raise Problem("conflict", "The stored model's formula no longer gives the columns that it was fitted with.")
+    if sample.plan.formula.curve:
+        sample = linearised_at(sample, bundle.array(bundle.index["fit"]["fields"]["coefficients"]))
     finite = np.isfinite(bundle.array(bundle.index["fit"]["fields"]["linear"]))
     arrangement = arrange(sample, None if finite.all() else np.flatnonzero(finite)) if sample.frame.random else None
 

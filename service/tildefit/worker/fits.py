@@ -13,11 +13,10 @@ from tildefit.data.table import Table
 from tildefit.design.groups import find_groups
 from tildefit.errors import Problem, pointing_at, require_within
 from tildefit.formula.parser import parse
-from tildefit.formula.terms import expand_formula
 from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
 from tildefit.models.sample import take_sample
-from tildefit.models.specification import complete
+from tildefit.models.specification import complete, formula_of
 from tildefit.numerics import Ints
 from tildefit.progress import listening, report
 from tildefit.settings import limits
@@ -44,8 +43,7 @@ def fit_groups(request: GroupedRequest, caller: Caller, part: int, parts: int) -
     """One of several runs of groups, of about equal cost."""
     source, new_rows = caller.source_of(request.data), new_rows_of(request, caller)
     table = source.table()
-    with pointing_at("/model/formula"):
-        formula = expand_formula(request.model.formula, (name for name in table.loaders if name not in request.by))
+    formula = formula_of(request.model, [name for name in table.loaders if name not in request.by])
     complete(request.model, formula)
     has_dot = "." in parse(request.model.formula).names  # it does not stand for the columns of `by`
     spec = request.model.model_copy(update={"formula": formula.text}) if has_dot else request.model
@@ -109,4 +107,6 @@ def _table_of(options: Schema, caller: Caller) -> Table | None:
 
 
 def _run(fitted: Fit, name: str, options: Schema, table: Table | None) -> Schema:
+    if fitted.plan.formula.curve and name not in ("predictions", "residuals", "simulations", "covariance", "matrix"):
+        raise Problem("invalid_model", f"`{name}` is not available for a nonlinear model.")
     return RUNNERS[name](fitted, options) if table is None else RUNNERS[name](fitted, options, table)

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from pytest import approx
+
+from r.tables import table
+from tildefit.design.curves import linearise
+from tildefit.design.matrix import dense_design
+from tildefit.formula.curves import curve_formula
+
+TRIAL = pd.DataFrame(table("trial"))
+FUNCTIONS = "exp expm1 log log2 log10 log1p sqrt abs sin cos tan sinh cosh tanh asin acos atan asinh gamma lgamma"
+
+
+def column(reply, key):
+    return [row[key] for row in reply["coefficients"]]
+
+
+@pytest.mark.parametrize(
+    ("response", "mean", "family", "expected"),
+    [
+        ("count", "exp(b0 + b1 * x)", "poisson", sm.families.Poisson()),
+        ("won", "plogis(b0 + b1 * x)", "binomial", sm.families.Binomial()),
+        ("amount", "exp(b0) * exp(x)^b1", "gamma", sm.families.Gamma(sm.families.links.Log())),
+    ],
+)
+def test_an_inverse_link_written_out_is_the_glm(service, response, mean, family, expected):
+    asked, start = {"predictions": {"data": {"rows": [{"x": 7}]}}}, {"b0": 0, "b1": 0}
+    reply = service.fit(TRIAL, f"{response} ~ {mean}", asked, kind="nonlinear", family=family, start=start)
+    glm = sm.GLM(TRIAL[response], sm.add_constant(TRIAL.x), expected).fit(tol=1e-13)
+    assert column(reply, "estimate") + column(reply, "std_error") == approx([*glm.params, *glm.bse], 1e-6)
+    predicted = glm.get_prediction([1, 7])
+    assert reply["predictions"]["estimate"] + reply["predictions"]["std_error"] == approx(
+        [*predicted.predicted, *predicted.se], 1e-6
+    )
+
+
+def test_exact_data_give_the_exact_parameters_with_rows_dropped(service):
+    data = {"dose": [0, 1, 2, 4, 8, None], "y": [0, 3 / 5, 3 / 2, 12 / 5, 48 / 17, 9]}
+    reply = service.fit(
+        data, "y ~ top * dose^hill / (half^hill + dose^hill)", kind="nonlinear", start={"top": 2, "half": 1, "hill": 1}
+    )
+    assert (column(reply, "estimate"), reply["observations"]["missing"]) == (approx([3, 2, 2]), {"dose": 1})
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        *(f"{name}(p * x)" for name in f"{FUNCTIONS} plogis qlogis pnorm".split()),
+        "-p^q / (x - q) + x^p",
+        "ifelse(x < p, q * x, pmax(p, x * q) - pmin(p, x))",
+    ],
+)
+def test_slopes_are_differences(mean):
+    curve = curve_formula(f"y ~ q + {mean}", {"p": 0, "q": 0}, ["x"]).curve
+    inputs, values = dense_design(np.array([[0.2], [0.5], [0.9]])), np.array([0.7, 1.3])
+    steps = [
+        linearise(curve, inputs, values + h)[0] - linearise(curve, inputs, values - h)[0] for h in 1e-6 * np.eye(2)
+    ]
+    np.testing.assert_allclose(linearise(curve, inputs, values)[1], np.transpose(steps) / 2e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "model", "code", "mention"),
+    [
+        ("y ~ p * x", {}, "invalid_model", "`start`"),
+        ("y ~ p * x + q", {"start": {"p": 1}}, "unknown_column", '"q"'),
+        ("y ~ p * x", {"start": {"p": 1, "q": 1}}, "invalid_model", "not in the formula"),
+        ("y ~ z * x", {"start": {"z": 1}}, "invalid_model", "is a column too"),
+        ("y ~ p * q * x", {"start": {"p": 1, "q": 1}}, "invalid_model", '"p", "q"'),
+        ("y ~ log(p - x)", {"start": {"p": 2}}, "invalid_model", "At `start`, row"),
+        ("y ~ round(p * x)", {"start": {"p": 2}}, "invalid_formula", "cannot have a parameter"),
+        ("y ~ p * a", {"start": {"p": 2}}, "invalid_data", "not a number"),
+        ("y ~ p * x + (1 | site)", {"start": {"p": 2}}, "invalid_formula", "no random effects"),
+        ("count ~ p * x", {"start": {"p": 2}, "family": "poisson", "link": "log"}, "invalid_model", "the mean itself"),
+    ],
+)
+def test_refusals(service, formula, model, code, mention):
+    problem = service.refusal(TRIAL, formula, kind="nonlinear", **model)
+    assert (problem["code"], mention in problem["detail"]) == (code, True), problem
