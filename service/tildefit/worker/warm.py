@@ -39,7 +39,7 @@ def _warm() -> None:
         "f": list("abc" * 20),
     }
     for model in _MODELS:
-        analyses = {"predictions": {"data": {"columns": columns}}, "matrix": {}, "diagnostics": {"findings": False}}
+        analyses = {"predictions": {"data": {"columns": columns}}, "matrix": {}}
         request = {"data": {"columns": columns}, "model": model, "analyses": analyses}
         with np.errstate(all="ignore"), suppress(Problem):  # a low limit may refuse it
             fit(Message({}, orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)), Caller("", cast(Any, None)))
