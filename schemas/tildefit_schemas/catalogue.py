@@ -11,7 +11,7 @@ from pydantic import create_model
 from tildefit_schemas import checks, inference
 from tildefit_schemas.base import Analysis, Schema, optional_key
 from tildefit_schemas.intervals import IntervalOptions, Intervals
-from tildefit_schemas.matrices import Covariance, ModelMatrix, NoOptions
+from tildefit_schemas.matrices import Covariance, MatrixOptions, ModelMatrix, NoOptions
 from tildefit_schemas.predictions import PredictionOptions, Predictions
 from tildefit_schemas.random_effects import RandomEffects
 from tildefit_schemas.summary import Summary
@@ -20,7 +20,7 @@ ANALYSES = {
     "predictions": Analysis(PredictionOptions, Predictions),
     "random_effects": Analysis(NoOptions, RandomEffects),
     "intervals": Analysis(IntervalOptions, Intervals),
-    "matrix": Analysis(NoOptions, ModelMatrix),
+    "matrix": Analysis(MatrixOptions, ModelMatrix),
     "covariance": Analysis(NoOptions, Covariance),
     **inference.ANALYSES,
     **checks.ANALYSES,

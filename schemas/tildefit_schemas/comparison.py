@@ -15,7 +15,7 @@ class CompareRequest(Schema):
     data: Data
     models: Annotated[list[Regression], Field(min_length=2, max_length=100)]
     test: Literal["auto", "bootstrap"] = "auto"
-    """`auto` is F where the dispersion is estimated and there are no random effects, else likelihood ratio."""
+    """`auto` is F for linear models and GLMs whose dispersion is estimated, else likelihood ratio."""
     count: Refits = 1000
     """With `bootstrap`: how many responses are drawn from the smaller model of each pair."""
     seed: Seed = 0
@@ -40,7 +40,7 @@ class ComparedModel(Schema):
     den_df: Number = None
     p_value: Number = None
     boundary: bool = False
-    """A variance is tested at zero, where the χ² p-value is too large, by up to about twice for one variance."""
+    """A parameter is tested at the end of its range, where the χ² p-value is too large: about twice, for one."""
 
 
 class Comparison(Schema):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tildefit_schemas import margins
 from tildefit_schemas.base import Analysis, Expression, Number, Schema, optional_key
+from tildefit_schemas.matrices import FormulaName
 
 Distribution = Literal["f", "chi_square"]
 TermStatus = Literal["ok", "partly_aliased", "aliased", "separated", "undefined", "not_converged"]
@@ -15,9 +16,12 @@ class AnovaOptions(Schema):
     type: Literal[1, 2, 3] = 2
     """A term is tested after those before it (1), after all that do not contain it (2), or after all others (3)."""
     test: Literal["auto", "wald", "likelihood_ratio"] = "auto"
-    """`auto` is F where a dispersion is estimated, likelihood ratio for other GLMs, and Wald χ² for GLMMs."""
+    """`auto` is F where a dispersion is estimated, likelihood ratio for other GLMs and for ordinal and multinomial
+    models, and Wald χ² for the rest and for GLMMs."""
     coding: Literal["sum", "model"] = "sum"
     """For type 3: code the factors to sum to zero, or as they were fitted."""
+    component: FormulaName = "mean"
+    """The formula whose terms are tested."""
 
 
 class TermTest(Schema):
@@ -43,6 +47,7 @@ class Residual(Schema):
 
 
 class Anova(Schema):
+    component: FormulaName
     type: Literal[1, 2, 3]
     test: Literal["wald", "likelihood_ratio"]
     distribution: Distribution
@@ -53,14 +58,15 @@ class Anova(Schema):
     intercept: TermTest | None
     """Its test, in a Wald table of type 1 or 3."""
     residual: Residual | None
-    """Null where there are random effects."""
+    """For a linear model or a GLM, without random effects or a residual structure."""
 
 
 class HypothesisOptions(Schema):
     constraints: Annotated[list[Expression], Field(min_length=1)]
-    """Linear equations in the coefficients' names, such as `x1 = 2 * x2`."""
+    """Linear equations in the coefficients' names, such as `x1 = 2 * x2`. Another formula's are named as
+    `zero_inflation~x`, and a multinomial level's as `High:x`."""
     distribution: Literal["auto", "f", "chi_square"] = "auto"
-    """`auto` is F for a linear model without random effects, else χ², as in R's car."""
+    """`auto` is F for a linear model with independent rows, else χ², as in R's car."""
 
 
 class Constraint(Schema):

@@ -5,14 +5,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tildefit_schemas.base import Number, Schema, Seed, optional_key
-from tildefit_schemas.summary import Ratio
+from tildefit_schemas.summary import ComponentName, Ratio
 
 IntervalMethod = Literal["profile", "wald", "bootstrap"]
 Refits = Annotated[int, Field(ge=20, le=100_000)]
 
 
 class IntervalOptions(Schema):
-    method: IntervalMethod = "profile"
+    method: IntervalMethod | None = None
+    """By default `profile`, or `wald` with a residual structure or `pql`."""
     count: Refits = 1000
     """With `bootstrap`: how many responses are drawn from the fit and refitted."""
     seed: Seed = 0
@@ -27,7 +28,9 @@ class Interval(Schema):
 
 
 class CoefficientInterval(Interval):
-    component: Literal["mean"] = "mean"
+    component: ComponentName
+    outcome: str | None = optional_key()
+    """The level of a multinomial response."""
     term: str
     odds_ratio: Ratio | None = optional_key()
     rate_ratio: Ratio | None = optional_key()
@@ -45,6 +48,13 @@ class CorrelationInterval(DeviationInterval):
     other: str
 
 
+class ResidualInterval(Interval):
+    """For a number of the summary's `residual_structure`."""
+
+    parameter: Literal["variance", "correlation"]
+    level: str | None = optional_key()
+
+
 class Intervals(Schema):
     method: IntervalMethod
     confidence_level: float
@@ -55,5 +65,6 @@ class Intervals(Schema):
     coefficients: list[CoefficientInterval]
     variance_components: list[DeviationInterval]
     random_correlations: list[CorrelationInterval]
+    residual_structure: list[ResidualInterval]
     sigma: Interval | None
-    """For a Gaussian response."""
+    """For a Gaussian response without a dispersion formula, and for `pql`."""

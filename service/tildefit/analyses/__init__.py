@@ -8,7 +8,18 @@ from tildefit.models.fit import Fit
 from tildefit_schemas.base import Schema
 from tildefit_schemas.catalogue import ANALYSES
 
-_FOR_EVERY_MODEL = {"matrix", "random_effects", "predictions", "residuals", "simulations", "diagnostics"}
+_FOR_EVERY_MODEL = {
+    "anova",
+    "hypothesis",
+    "covariance",
+    "intervals",
+    "matrix",
+    "random_effects",
+    "predictions",
+    "residuals",
+    "simulations",
+    "diagnostics",
+}
 
 
 def _runner(name: str) -> Callable[..., Schema]:

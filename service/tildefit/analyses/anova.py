@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from tildefit.analyses.combinations import joint_test, triangular_root, wald_statistic
+from tildefit.analyses.combinations import joint_test, triangular_root, undetermined, wald_statistic
 from tildefit.analyses.term_contrasts import (
     Adjuster,
     Coded,
@@ -17,11 +17,12 @@ from tildefit.analyses.term_contrasts import (
     questions,
     yates_contrasts,
 )
+from tildefit.analyses.views import as_reported
 from tildefit.design.layout import INTERCEPT
 from tildefit.errors import Problem
 from tildefit.models.basis import find_basis
 from tildefit.models.fit import Fit
-from tildefit.models.refits import deviance_with
+from tildefit.models.refits import coefficient_count, deviance_with, is_plain_glm
 from tildefit_schemas.inference import Anova, AnovaOptions, Distribution, Residual, TermStatus, TermTest
 
 Test = Literal["wald", "likelihood_ratio"]
@@ -30,26 +31,31 @@ Test = Literal["wald", "likelihood_ratio"]
 def run(fit: Fit, options: AnovaOptions) -> Anova:
     test, distribution = _choose_test(fit, options)
     kind, coding = options.type, options.coding if options.type == 3 else None
-    if test == "wald" and fit.spec.df_method in ("satterthwaite", "kenward_roger"):
-        rows = list(_mixed_tests(fit, kind, coding == "sum"))
-        coding = coding and "sum"
+    follows_nlme = fit.residual or fit.spec.method == "pql"
+    coded = Coded.of(fit, "sum" if coding == "sum" else None, options.component)
+    if test == "likelihood_ratio":
+        rows = list(_deviance_tests(coded, kind, distribution, options.component))
+    elif fit.spec.df_method in ("satterthwaite", "kenward_roger") and not follows_nlme:
+        rows, coding = list(_mixed_tests(fit, kind, coding == "sum")), coding and "sum"
+    elif fit.family.name == "multinomial":
+        rows = list(_tests_over_levels(coded, kind))
     else:
-        coded = Coded.of(fit, "sum" if coding == "sum" else None)
-        rows = list((_wald_tests if test == "wald" else _deviance_tests)(coded, kind, distribution))
-        fit = coded.fit
+        rows = list(_wald_tests(coded, kind, distribution))
+    fit = coded.whole
     omitted = [row.term for row in rows if not row.df and kind == 1 and _is_least_squares(fit)]
     measures = fit.statistics
     return Anova(
+        component=options.component,
         type=kind,
         test=test,
         distribution=distribution,
         coding=coding,
         rows=[row for row in rows if row.term not in (INTERCEPT, *omitted)],
         omitted=omitted,
-        intercept=next((row for row in rows if row.term == INTERCEPT), None),
-        residual=None
-        if fit.random
-        else Residual(df=measures.df_residual, sum_sq=fit.pearson, deviance=measures.deviance),
+        intercept=next((row for row in rows if row.term == INTERCEPT and fit.family.name != "ordinal"), None),
+        residual=Residual(df=measures.df_residual, sum_sq=fit.pearson, deviance=measures.deviance)
+        if is_plain_glm(fit)
+        else None,
     )
 
 
@@ -58,19 +64,21 @@ def _is_robust(fit: Fit) -> bool:
 
 
 def _is_least_squares(fit: Fit) -> bool:
-    return fit.family.is_linear and not fit.random and not _is_robust(fit)
+    return fit.family.is_linear and is_plain_glm(fit) and not _is_robust(fit)
 
 
 def _choose_test(fit: Fit, options: AnovaOptions) -> tuple[Test, Distribution]:
     family, wald_only = fit.family, _is_robust(fit) or fit.spec.method == "firth"
     if options.test == "likelihood_ratio":
+        if fit.spec.method == "pql":
+            raise Problem("invalid_model", "A fit by `pql` has no likelihood. Use the test `wald`.")
         if wald_only:
             cause = "take no account of robust errors" if _is_robust(fit) else "do not suit Firth's penalty"
             raise Problem("invalid_model", f"Likelihood-ratio tests {cause}. Use the test `wald`.")
         return "likelihood_ratio", "chi_square"
-    if family.is_linear:
+    if family.is_linear or fit.spec.df_method:
         return "wald", "chi_square" if fit.spec.df_method == "asymptotic" else "f"
-    if options.test == "wald" or fit.random:
+    if options.test == "wald" or fit.random or not (family.is_glm or family.measures == "levels"):
         return "wald", "chi_square"
     has_dispersion = family.shape_kind == "dispersion"
     if wald_only:
@@ -82,11 +90,35 @@ def _choose_test(fit: Fit, options: AnovaOptions) -> tuple[Test, Distribution]:
 
 def _wald_tests(coded: Coded, kind: int, distribution: Distribution) -> Iterator[TermTest]:
     fit, root = coded.fit, coded.fit.information_root
-    if _is_robust(fit) and triangular_root(fit.root[root.any(axis=1)]) is not None:
+    if not fit.family.is_glm or (_is_robust(fit) and triangular_root(fit.root[root.any(axis=1)]) is not None):
         root = fit.root
     adjuster = Adjuster(coded, root, kept_only=kind != 3 and not _is_least_squares(fit))
     for question in questions(coded.plan.fixed, kind):
         yield _wald_test(fit, question, adjuster.contrasts(question), distribution)
+
+
+def _tests_over_levels(coded: Coded, kind: int) -> Iterator[TermTest]:
+    """A multinomial term is tested in every level's log odds at once, by what it adds to the Wald statistic."""
+    fit, joint = coded.fit, as_reported(coded.fit)
+    aliased, levels = coded.aliased if kind == 3 else coded.aliased[:, :0], np.eye(len(fit.others) + 1)
+    usable = set(range(len(coded.mix)) if kind == 3 else fit.kept.tolist())
+
+    def test(columns: list[int]) -> tuple[float, int, bool]:
+        rows = np.kron(levels, coded.coefficients([column for column in columns if column in usable], aliased)[1])
+        value = wald_statistic(rows @ joint.coefficients, rows @ joint.root) if len(rows) else 0.0
+        return value, len(rows), bool(undetermined(joint, rows).any())
+
+    for question in questions(coded.plan.fixed, kind):
+        (both, count, is_separated), (rest, fewer, _) = (
+            test([*question.own, *question.left_out]),
+            test(question.left_out),
+        )
+        if not (df := count - fewer) or is_separated:
+            yield TermTest(term=question.term, status="separated" if df else "aliased", df=df)
+        else:
+            found = joint_test(float(np.maximum(both - rest, 0)), df)
+            status = _status(question, df // len(levels), found.p_value)
+            yield TermTest(term=question.term, status=status, df=df, **found._asdict())
 
 
 def _mixed_tests(fit: Fit, kind: int, sum_coded: bool) -> Iterator[TermTest]:
@@ -123,27 +155,31 @@ def _wald_test(fit: Fit, question: Question, contrasts: Contrasts, distribution:
         degrees = fit.degrees.joint(own)
     found = joint_test(chi_square, df, *degrees)
     sum_sq = None
-    if fit.family.is_linear and not _is_robust(fit):
+    if fit.family.is_linear and not (fit.residual or _is_robust(fit)):
         sum_sq = wald_statistic(estimates, rows @ fit.information_root)
     status = _status(question, df, found.p_value)
     return TermTest(term=question.term, status=status, df=df, sum_sq=sum_sq, **found._asdict())
 
 
-def _deviance_tests(coded: Coded, kind: int, distribution: Distribution) -> Iterator[TermTest]:
-    fit, frame = coded.fit, coded.frame
-    dispersion = 1.0 if fit.random else fit.family.dispersion or np.nan
+def _deviance_tests(coded: Coded, kind: int, distribution: Distribution, component: str) -> Iterator[TermTest]:
+    fit, frame, whole = coded.whole, coded.frame, coded.whole.sample.frame
+    dispersion = (fit.family.dispersion or np.nan) if is_plain_glm(fit) else 1.0
+    levels = len(fit.others) + 1 if fit.family.name == "multinomial" else 1
 
     @cache
     def without(columns: frozenset[int]) -> tuple[float, int]:
-        if not columns and not fit.random and fit.statistics.deviance is not None:
+        if not columns and is_plain_glm(fit) and fit.statistics.deviance is not None:
             return fit.statistics.deviance, len(fit.kept)
         design = frame.design.select([column for column in range(frame.design.width) if column not in columns])
+        smaller = replace(frame, design=design)
+        if component != "mean":
+            smaller = replace(whole, sides={**whole.sides, component: smaller})
         try:
-            return deviance_with(fit, replace(frame, design=design))
+            return deviance_with(fit, smaller)
         except Problem as problem:
             if problem.code != "not_converged":
                 raise
-            return np.nan, find_basis(design, None).rank
+            return np.nan, coefficient_count(fit, smaller)
 
     for question in questions(coded.plan.fixed, kind):
         if question.term == INTERCEPT:
@@ -158,7 +194,7 @@ def _deviance_tests(coded: Coded, kind: int, distribution: Distribution) -> Iter
         found = joint_test(gain / dispersion, df, np.inf if den_df is None else den_df)
         if kind == 1 and distribution == "chi_square":  # R's sequential table shows the deviance, unscaled
             found = found._replace(statistic=gain)
-        status = "not_converged" if np.isnan(gain) else _status(question, df, found.p_value)
+        status = "not_converged" if np.isnan(gain) else _status(question, df // levels, found.p_value)
         yield TermTest(term=question.term, status=status, df=df, deviance=gain, **found._asdict())
 
 

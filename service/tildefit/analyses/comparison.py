@@ -10,12 +10,14 @@ import numpy as np
 from scipy import special
 
 from tildefit.analyses.components import is_singular
+from tildefit.analyses.views import as_reported
 from tildefit.design.source import Source
 from tildefit.errors import Problem, quote
 from tildefit.models.bootstrap import bootstrap
 from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
-from tildefit.models.nesting import are_same, is_nested, parameter_count
+from tildefit.models.nesting import are_same, is_nested, is_on_boundary, parameter_count
+from tildefit.models.refits import greatest_log_likelihood, is_plain_glm
 from tildefit.models.sample import Sample, take_sample
 from tildefit_schemas.comparison import ComparedModel, CompareRequest, Comparison
 from tildefit_schemas.model import Regression
@@ -28,7 +30,8 @@ _MESSAGES = {
     "rows_dropped": "Rows that any model cannot use were left out of all of them.",
     "refitted_by_ml": "Model {} was fitted by ML, since REML likelihoods depend on the fixed effects.",
     "not_nested": "Model {} has no test: neither it nor the one before is a special case of the other. Use AIC.",
-    "boundary": "Model {} tests a variance at zero, where the χ² p-value is too large. Set `test` to `bootstrap`.",
+    "boundary": "Model {} tests a parameter at the end of its range, such as a variance or a share of extra zeros at "
+    "zero, where the χ² p-value is rough and usually too large. Set `test` to `bootstrap`.",
     "singular": "Model {} has a variance at its boundary.",
     "separation": "Model {} fits some rows perfectly, which makes a χ² p-value rough.",
     "density_against_probability": "Of model {} and the first, one has a density and the other probabilities, so "
@@ -89,6 +92,8 @@ def _observations(samples: list[Sample], used: int) -> Observations:
 
 def _require_comparable(first: Sample, sample: Sample) -> None:
     assert sample.spec.standard_errors
+    if sample.spec.method == "pql":
+        raise Problem("not_comparable", "A fit by `pql` has no likelihood. Use `anova` or `hypothesis`.")
     if sample.spec.method == "firth" or sample.spec.standard_errors.kind != "model":
         what = (
             "Firth's penalty differs from model to model"
@@ -104,6 +109,10 @@ def _require_comparable(first: Sample, sample: Sample) -> None:
     if not flipped and not are_same(one.y, other.y):
         detail = f"The responses {names[0]} and {names[1]} differ, so their likelihoods cannot be compared."
         raise Problem("not_comparable", f"{detail} In place of a transformation, try a link.")
+    has_mass = [each.family.measures != "amounts" or "zero_inflation" in each.plan.sides for each in (first, sample)]
+    if first.family.measures == sample.family.measures and has_mass[0] != has_mass[1] and (one.y == 0).any():
+        detail = "One model gives the zeros a probability and the other a density, so their likelihoods differ in kind."
+        raise Problem("not_comparable", detail)
     # A Gaussian row's precision is part of its model. Any other weight multiplies the row's log-likelihood.
     counts = [
         each.outcome.repeats if each.family.name == "gaussian" else each.outcome.weights for each in (first, sample)
@@ -130,7 +139,7 @@ def _test(one: Fit, other: Fit, request: CompareRequest) -> dict[str, Any]:
     if not (df := parameter_count(large) - parameter_count(small)) or not is_nested(small, large):
         return {}
     less, more = small.statistics, large.statistics
-    if request.test == "auto" and large.family.shape_kind == "dispersion" and not large.random:
+    if request.test == "auto" and large.family.shape_kind == "dispersion" and is_plain_glm(large):
         f = (
             np.maximum(np.subtract(less.deviance or 0, more.deviance or 0), 0)
             / df
@@ -145,17 +154,16 @@ def _test(one: Fit, other: Fit, request: CompareRequest) -> dict[str, Any]:
         }
     if less.log_likelihood is None or more.log_likelihood is None:
         raise Problem("invalid_model", "A quasi family has no distribution to draw responses from.", pointer="/test")
-    statistic = max(2 * (more.log_likelihood - less.log_likelihood), 0)
     if request.test == "auto":
-        effects = [sum(layout.width for layout in fit.plan.random) for fit in (small, large)]
-        boundary = effects[0] < effects[1] or small.family.name != large.family.name
+        statistic = max(2 * (more.log_likelihood - (greatest_log_likelihood(small) or 0)), 0)
         return {
             "test": "likelihood_ratio",
             "statistic": statistic,
             "df": df,
             "p_value": special.chdtrc(df, statistic),
-            "boundary": boundary,
+            "boundary": is_on_boundary(small, large),
         }
+    statistic = max(2 * (more.log_likelihood - less.log_likelihood), 0)
     drawn = np.array([null.value - full.value for null, full in bootstrap([small, large], request.count, request.seed)])
     # A draw with no maximum counts against the larger model.
     below = np.count_nonzero(np.maximum(drawn, 0) < statistic - 1e-3)
@@ -167,11 +175,13 @@ def _notices(fits: list[Fit], rows: list[ComparedModel], request: CompareRequest
     kinds = [fit.family.measures == "amounts" for fit in fits]
     cases = {
         "rows_dropped": [bool(seen.dropped)],
-        "refitted_by_ml": [bool(fit.random) and fit.family.is_linear and spec.method != "ml" for fit, spec in pairs],
+        "refitted_by_ml": [
+            fit.family.is_linear and not is_plain_glm(fit) and spec.method != "ml" for fit, spec in pairs
+        ],
         "not_nested": [False, *(row.test is None for row in rows[1:])],
         "boundary": [row.boundary for row in rows],
         "singular": [is_singular(fit) for fit in fits],
-        "separation": [bool(fit.separated.size) for fit in fits],
+        "separation": [bool(as_reported(fit).separated.size) for fit in fits],
         "density_against_probability": [kind != kinds[0] for kind in kinds],
     }
     places = {code: ", ".join(str(place + 1) for place in np.flatnonzero(holds)) for code, holds in cases.items()}

@@ -13,7 +13,7 @@ from tildefit.numerics import Floats
 from tildefit.settings import limits
 
 _SYMBOL = re.compile(r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)|(?P<operator>==|[-+*/()=])")
-_GOES_ON = re.compile(r"[\w.:(`]")
+_GOES_ON = re.compile(r"[\w.:(`~|]")
 _WORD = re.compile(r"`[^`]*`|(?:\([^()]*\)|[^-+*/=\s()])+|.", re.DOTALL)
 _AMBIGUOUS = -1
 

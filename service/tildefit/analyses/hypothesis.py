@@ -7,20 +7,22 @@ import numpy as np
 from tildefit.analyses.combinations import difference, joint_test, of_contrasts, statuses_of, wald_statistic
 from tildefit.analyses.constraints import ConstraintReader, Equation
 from tildefit.analyses.margins import records, tested_columns
+from tildefit.analyses.views import as_reported, reported_names
 from tildefit.errors import Problem, quote, require_within
 from tildefit.models.fit import Fit
+from tildefit.models.refits import is_plain_glm
 from tildefit.numerics import Mask
 from tildefit.settings import limits
 from tildefit_schemas.inference import Hypothesis, HypothesisOptions
 
 _CAUSES = {
     "not_estimable": "is not estimable: it depends on how aliased columns share their effect. Drop one of them",
-    "separated": "involves a separated coefficient, which has no finite estimate. Use the method `firth`",
+    "separated": "involves a separated coefficient, which has no finite estimate. Try the method `firth`",
 }
 
 
 def run(fit: Fit, options: HypothesisOptions) -> Hypothesis:
-    reader, equations = ConstraintReader(fit.plan.fixed.names), []
+    reader, fit, equations = ConstraintReader(reported_names(fit)), as_reported(fit), []
     for text in options.constraints:
         equations += reader.read(text)
         require_within(limits(), "design_columns", len(equations), "The number of constraints")
@@ -35,7 +37,7 @@ def run(fit: Fit, options: HypothesisOptions) -> Hypothesis:
     each = replace(each, estimate=each.estimate + forms[:, -1])
 
     takes_f = options.distribution == "f" or (
-        options.distribution == "auto" and fit.family.is_linear and not fit.random
+        options.distribution == "auto" and fit.family.is_linear and is_plain_glm(fit)
     )
     degrees = fit.degrees.joint(contrasts[needed]) if takes_f else (np.inf, 1.0)
     if takes_f and degrees[0] == np.inf:

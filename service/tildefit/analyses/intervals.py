@@ -1,7 +1,7 @@
-"""Confidence intervals for the coefficients, the random effects' standard deviations and correlations, and sigma."""
+"""Confidence intervals for the coefficients, the random effects' covariance, the residual structure and sigma."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import accumulate, chain, combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,24 +10,29 @@ from scipy.linalg import block_diag
 
 from tildefit.analyses.combinations import critical_value, of_coefficients
 from tildefit.analyses.components import random_terms
+from tildefit.analyses.residual_parameters import log_sigma_errors, residual_labels, residual_limits, residual_values
 from tildefit.analyses.summary import ratio_name
+from tildefit.analyses.tables import coefficient_tables
+from tildefit.analyses.views import as_reported
 from tildefit.errors import Problem
 from tildefit.models.bootstrap import bootstrap
 from tildefit.models.fit import Fit
 from tildefit.models.mixed.profiles import Profiles, Quantity
 from tildefit.models.profiles import Profile, coefficient_profile, profile_limit
+from tildefit.models.refits import Peak, is_plain_glm
 from tildefit.numerics import Floats, Ints
-from tildefit_schemas.intervals import IntervalOptions, Intervals
+from tildefit_schemas.intervals import IntervalMethod, IntervalOptions, Intervals
 
 
 @dataclass(frozen=True)
 class _Parameters:
-    """The order of every array here: coefficients, standard deviations, correlations, sigma."""
+    """The order of every array here: coefficients, standard deviations, correlations, residual structure, sigma."""
 
     fit: Fit
     labels: list[dict[str, str]]
     pairs: Ints
     """The two effects of each correlation."""
+    sizes: list[int]
 
     @classmethod
     def of(cls, fit: Fit) -> "_Parameters":
@@ -37,67 +42,98 @@ class _Parameters:
             pairs += combinations(range(len(effects), len(effects) + len(names)), 2)
             effects += [{"group": term.group, "term": name} for name in names]
         correlations = [effects[one] | {"other": effects[other]["term"]} for one, other in pairs]
-        labels = [*({"term": name} for name in fit.plan.fixed.names), *effects, *correlations, {}]
-        return cls(fit, labels, np.array(pairs, np.intp).reshape(-1, 2))
+        coefficients = [table.labels | {"term": name} for table in coefficient_tables(fit) for name in table.names]
+        kinds = [coefficients, effects, correlations, residual_labels(fit), [{}]]
+        return cls(fit, list(chain(*kinds)), np.array(pairs, np.intp).reshape(-1, 2), list(map(len, kinds)))
 
-    def values(self, coefficients: Floats, covariance: Floats, variance: float) -> Floats:
-        deviations = np.sqrt(covariance.diagonal())
-        correlations = (covariance[*self.pairs.T] / deviations[self.pairs].prod(axis=1)).clip(-1, 1)
-        return np.concatenate([coefficients, deviations, correlations, [np.sqrt(variance)]])
+    def values(self, peak: Peak) -> Floats:
+        deviations = np.sqrt(peak.covariance.diagonal())
+        correlations = (peak.covariance[*self.pairs.T] / deviations[self.pairs].prod(axis=1)).clip(-1, 1)
+        coefficients = of_coefficients(as_reported(peak.whole)).estimate if peak.whole else peak.coefficients
+        residual = residual_values(peak.whole) if peak.whole else np.zeros(0)
+        return np.concatenate([coefficients, deviations, correlations, residual, [np.sqrt(peak.shape)]])
 
     def split(self, values: Any) -> list[Any]:
-        width, end = len(self.fit.coefficients), -1 - len(self.pairs)
-        return [values[:width], values[width:end], values[end:-1], values[-1:]]
+        return [values[start:stop] for start, stop in pairwise(accumulate(self.sizes, initial=0))]
 
 
 def run(fit: Fit, options: IntervalOptions) -> Intervals:
-    if options.method != "wald" and fit.spec.standard_errors and fit.spec.standard_errors.kind != "model":
-        detail = f"The {options.method} method trusts the model's own variance, which robust errors do not."
-        raise Problem("invalid_model", f'{detail} Set `method` to "wald".')
-    parameters, level = _Parameters.of(fit), fit.spec.confidence_level
+    method, parameters, level = _choose_method(fit, options), _Parameters.of(fit), fit.spec.confidence_level
     known = [np.where(term.known, term.covariance, np.nan) for _, _, term in random_terms(fit)]
     covariance = block_diag(np.zeros((0, 0)), *known)
-    estimates = parameters.values(of_coefficients(fit).estimate, covariance, fit.family.dispersion)
+    variance = fit.family.dispersion if fit.statistics.sigma is None else fit.statistics.sigma**2
+    estimates = parameters.values(Peak(fit.coefficients, covariance, variance, np.nan, fit))
     echo: dict[str, Any] = {}
-    if options.method == "bootstrap":
+    if method == "bootstrap":
         limits, made = _percentiles(parameters, options)
         echo = {"count": options.count, "seed": options.seed, "failed": options.count - made}
     else:
         limits = _wald(parameters, estimates, covariance)
-        if options.method == "profile" and (fit.random or not fit.family.is_linear) and fit.family.shape > 0:
-            (_mixed_profiles if fit.random else _fixed_profiles)(parameters, estimates, limits)
+        if method == "profile" and fit.family.shape != 0:
+            if not is_plain_glm(fit):
+                _joint_profiles(parameters, estimates, limits)
+            elif not fit.family.is_linear:
+                _glm_profiles(parameters, estimates, limits)
     table = np.column_stack([estimates, np.where(np.isnan(estimates)[:, None], np.nan, limits)])
     keys = ("estimate", "conf_low", "conf_high")
     rows: list[dict[str, Any]] = [
         labels | dict(zip(keys, line, strict=True))
         for labels, line in zip(parameters.labels, table.tolist(), strict=True)
     ]
-    coefficients, deviations, correlations, (sigma,) = parameters.split(rows)
-    if ratio := ratio_name(fit):
-        for row in coefficients:
+    coefficients, deviations, correlations, residual, (sigma,) = parameters.split(rows)
+    for row in coefficients:
+        if ratio := ratio_name(fit, row["component"]):
             row[ratio] = {key: np.exp(row[key]) for key in keys}
     return Intervals(
-        method=options.method,
+        method=method,
         confidence_level=level,
         coefficients=coefficients,
         variance_components=deviations,
         random_correlations=correlations,
-        sigma=sigma if fit.family.name == "gaussian" else None,
+        residual_structure=residual,
+        sigma=sigma if _has_sigma(fit) else None,
         **echo,
     )
+
+
+def _choose_method(fit: Fit, options: IntervalOptions) -> IntervalMethod:
+    is_pql = fit.spec.method == "pql"
+    method = options.method or ("wald" if is_pql or fit.residual else "profile")
+    if method == "wald":
+        return method
+    if fit.spec.standard_errors and fit.spec.standard_errors.kind != "model":
+        cause = f"The {method} method trusts the model's own variance, which robust errors do not."
+    elif is_pql:
+        cause = f"The {method} method needs a likelihood, which a fit by `pql` does not have."
+    elif fit.residual and method == "profile":
+        cause = "A model with a residual structure has Wald and bootstrap intervals only."
+    else:
+        return method
+    raise Problem("invalid_model", f'{cause} Set `method` to "wald".')
+
+
+def _has_sigma(fit: Fit) -> bool:
+    return fit.spec.method == "pql" or (fit.family.name == "gaussian" and not fit.family.has_sides)
 
 
 def _wald(parameters: _Parameters, estimates: Floats, covariance: Floats) -> Floats:
     """Standard deviations on the log scale, and correlations on Fisher's. For `lm` each interval is exact."""
     fit, limits = parameters.fit, np.full((len(estimates), 2), np.nan)
-    level, (coefficients, deviations, correlations, sigma) = fit.spec.confidence_level, parameters.split(limits)
-    coefficients[:] = np.transpose(of_coefficients(fit).interval(level))
-    if not fit.random:
+    level, (coefficients, deviations, correlations, residual, sigma) = (
+        fit.spec.confidence_level,
+        parameters.split(limits),
+    )
+    reach = critical_value(level, np.inf) * np.array([-1, 1])
+    coefficients[:] = np.transpose(of_coefficients(as_reported(fit)).interval(level))
+    residual[:] = residual_limits(fit, reach)
+    if is_plain_glm(fit):
         df = fit.statistics.df_residual or np.nan
         sigma[:] = estimates[-1] * np.sqrt(df / special.chdtri(df, [(1 - level) / 2, (1 + level) / 2]))
+    elif _has_sigma(fit):
+        sigma[:] = estimates[-1] * np.exp(np.linalg.norm(log_sigma_errors(fit)) * reach)
+    if not fit.random:
         return limits
-    reach = critical_value(level, np.inf) * np.array([-1, 1])
-    _, sizes, values, _ = parameters.split(estimates)
+    _, sizes, values, *_ = parameters.split(estimates)
     errors = np.array([block_diag(*parts) for parts in zip(*(term.errors for term in fit.random.terms), strict=True)])
     errors = errors.reshape(-1, *covariance.shape) / sizes / sizes[:, None]
     of_logs = errors.diagonal(axis1=1, axis2=2) / 2
@@ -105,7 +141,6 @@ def _wald(parameters: _Parameters, estimates: Floats, covariance: Floats) -> Flo
     of_correlations = errors[:, *parameters.pairs.T] - values * of_logs[:, parameters.pairs].sum(axis=2)
     spread = np.linalg.norm(of_correlations, axis=0) / np.where(np.abs(values) < 1 - 1e-9, 1 - values**2, np.nan)
     correlations[:] = np.tanh(np.arctanh(values)[:, None] + spread[:, None] * reach)
-    sigma[:] = estimates[-1] * np.exp(np.linalg.norm(fit.random.shape_errors) / 2 * reach)
     return limits
 
 
@@ -116,22 +151,24 @@ def _both_limits(fit: Fit, found: tuple[Profile, float, float], low: float = -np
     )
 
 
-def _fixed_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) -> None:
+def _glm_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) -> None:
     fit, errors = parameters.fit, of_coefficients(parameters.fit).std_error
     for column in fit.estimated.tolist():
         limits[column] = _both_limits(fit, (coefficient_profile(fit, column), estimates[column], errors[column]))
 
 
-def _mixed_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) -> None:
+def _joint_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) -> None:
     fit, profiles = parameters.fit, Profiles(parameters.fit)
-    coefficients, deviations, correlations, sigma = parameters.split(limits)
-    _, sizes, values, _ = parameters.split(estimates)
+    coefficients, deviations, correlations, _, sigma = parameters.split(limits)
+    _, sizes, values, *_ = parameters.split(estimates)
 
     def find(quantity: Quantity, low: float = -np.inf, high: float = np.inf) -> Floats:
         return _both_limits(fit, profiles.of(quantity), low, high)
 
-    for column in fit.estimated.tolist():
-        coefficients[column] = find(profiles.coefficient(column))
+    weights = as_reported(profiles.weights(fit)).root
+    for row in as_reported(fit).estimated.tolist():
+        # A linear model is profiled about its own fit.
+        coefficients[row] = find(profiles.combination(weights[row], estimates[row] * fit.family.is_linear))
     for effect in np.flatnonzero(np.isfinite(sizes)).tolist():
         deviations[effect] = find(profiles.std_dev(effect), low=0)
     for place in np.flatnonzero(np.isfinite(values)):
@@ -139,7 +176,7 @@ def _mixed_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) 
         # Where a variance may be zero, its correlations may be anything.
         is_free = (deviations[pair, 0] == 0).any()
         correlations[place] = (-1, 1) if is_free else find(profiles.correlation(*pair), -1.5, 1.5).clip(-1, 1)
-    if fit.family.name == "gaussian":
+    if _has_sigma(fit):
         sigma[:] = np.exp(find(profiles.log_sigma()))
 
 
@@ -151,10 +188,10 @@ def _percentiles(parameters: _Parameters, options: IntervalOptions) -> tuple[Flo
     )
     made = 0
     for made, (peak,) in enumerate(bootstrap([parameters.fit], options.count, options.seed), 1):
-        draws[made - 1] = parameters.values(peak.coefficients, peak.covariance, peak.shape)
+        draws[made - 1] = parameters.values(peak)
     limits = np.full((draws.shape[1], 2), np.nan)
     # A correlation that is undefined, since a variance is zero, may be anything.
-    _, _, correlations, _ = parameters.split(draws[:made].T)
+    _, _, correlations, *_ = parameters.split(draws[:made].T)
     correlations[np.isnan(correlations)] = np.resize([-1.0, 1.0], np.isnan(correlations).sum())
     for line, values in zip(limits, draws.T, strict=True):
         if np.isnan(values).mean() <= tail / 2:

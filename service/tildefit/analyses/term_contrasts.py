@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from tildefit.analyses.combinations import difference, triangular_root
+from tildefit.analyses.views import of_formula
 from tildefit.design.layout import INTERCEPT, Layout
 from tildefit.design.new_rows import frame_new_rows
 from tildefit.design.plan import Frame, Plan
@@ -18,7 +19,9 @@ from tildefit.formula.terms import term_label
 from tildefit.models.basis import find_basis
 from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
+from tildefit.models.sample import Sample
 from tildefit.numerics import Floats
+from tildefit_schemas.matrices import FormulaName
 from tildefit_schemas.model import ContrastName
 
 
@@ -51,22 +54,27 @@ class Coded:
     plan: Plan
     mix: Floats
     """This coding's coefficients are `mix` times the fit's."""
+    whole: Fit
+    """The model that `fit` is one formula of."""
 
     @classmethod
-    def of(cls, fit: Fit, contrast: ContrastName | None = None) -> "Coded":
+    def of(cls, whole: Fit, contrast: ContrastName | None = None, component: FormulaName = "mean") -> "Coded":
+        fit = of_formula(whole, component)
         plan = recoded(fit.plan, contrast) if contrast else fit.plan
         mix, exact = translation(fit.plan, plan)
-        coded = cls(fit, plan, mix)
+        if exact:
+            return cls(fit, plan, mix, whole)
         # Where a formula lacks an interaction's margins, another coding can be another model.
-        return coded if exact else cls.of(fit_sample(replace(fit.sample, plan=plan, frame=coded.frame)))
+        plan = replace(whole.plan, codings=plan.codings)
+        sample = replace(whole.sample, plan=plan, frame=_recoded_frame(whole.sample, plan))
+        return cls.of(fit_sample(sample), None, component)
 
     @cached_property
     def frame(self) -> Frame:
         sample = self.fit.sample
         if self.plan.codings == sample.plan.codings:
             return sample.frame
-        rows = frame_new_rows(self.plan, sample.table.take(sample.positions), offsets=False)
-        return replace(sample.frame, design=rows.frame.design)
+        return replace(sample.frame, design=_recoded_frame(sample, self.plan).design)
 
     @cached_property
     def aliased(self) -> Floats:
@@ -92,6 +100,12 @@ class Coded:
                 functions[moved] = difference(functions[moved], shares * functions[row], 1e-9)
                 free[moved], staying[row] = difference(free[moved], shares * free[row], 1e-8), False
         return [column for column, stays in zip(columns, staying, strict=True) if stays], functions[staying]
+
+
+def _recoded_frame(sample: Sample, plan: Plan) -> Frame:
+    old, new = sample.frame, frame_new_rows(plan, sample.table.take(sample.positions), sides=True, offsets=False).frame
+    sides = {name: replace(side, design=new.sides[name].design) for name, side in old.sides.items()}
+    return replace(old, design=new.design, sides=sides)
 
 
 class Contrasts(NamedTuple):

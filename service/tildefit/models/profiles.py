@@ -42,7 +42,7 @@ def profile_limit(profile: Profile, estimate: float, step: float, cutoff: float,
 
 
 def coefficient_profile(fit: Fit, column: int) -> Profile:
-    """For a model without random effects. An estimated dispersion, or theta, stays as it is."""
+    """For a plain GLM. An estimated dispersion, or theta, stays as it is."""
     if fit.spec.method == "firth":
         return _penalised_profile(fit, column)
     frame, least = fit.sample.frame, fit.statistics.deviance or 0.0

@@ -4,9 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from tildefit.design.plan import Frame
+from tildefit.errors import Problem
+from tildefit.models.basis import find_basis
 from tildefit.models.fit import Fit
+from tildefit.models.fitting import fit_sample
 from tildefit.models.fixed import likeliest, solve_fixed
 from tildefit.models.glm import solve_glm
 from tildefit.models.mixed.linear import NO_OTHERS
@@ -17,6 +21,8 @@ from tildefit.models.mixed.solving import (
     solve_generalized,
     solve_linear,
 )
+from tildefit.models.mixed.terms import arrange
+from tildefit.models.sample import Sample
 from tildefit.numerics import Floats
 
 
@@ -28,25 +34,44 @@ class Peak(NamedTuple):
     shape: float
     value: float
     """Minus twice the log-likelihood."""
+    whole: Fit | None = None
+    """Where the model has further predictors or a residual structure, the fit that has their estimates."""
+
+
+def is_plain_glm(fit: Fit) -> bool:
+    """It has one predictor and independent rows, and so a deviance and residual degrees of freedom."""
+    return fit.family.is_glm and not (fit.random or fit.residual)
 
 
 def deviance_with(fit: Fit, frame: Frame) -> tuple[float, int]:
-    """The least deviance with another fixed design or offset on the same rows, and that design's rank.
+    """The least deviance with other fixed designs or offsets on the same rows, and a count of its coefficients.
 
-    Differences between two such deviances, over the dispersion where there are no random effects, are
-    likelihood-ratio statistics. A negative binomial GLM keeps its theta, as in R; a mixed model is fitted by ML.
+    Differences between two such deviances, over the dispersion for a plain GLM, are likelihood-ratio statistics.
+    A negative binomial GLM keeps its theta, as in R. Any other model is fitted anew by ML.
     """
-    if not fit.random:
+    if is_plain_glm(fit):
         solution = solve_glm(frame, fit.sample.outcome, fit.family)
         return solution.deviance, len(solution.kept)
     sample = replace(fit.sample, frame=frame)
     if fit.family.is_linear:
-        linear = pose_linear(sample, fit.random.arrangement, restricted=False)
+        linear = pose_linear(sample, fit.random.arrangement if fit.random else arrange(sample), restricted=False)
         return solve_linear(linear, errors=False).value, linear.basis.rank
     objective, start = pose_generalized(sample)
-    return solve_generalized(objective, start, fit.spec.quadrature_points or 1, errors=False).value, len(
-        start.kept
-    ) if start else objective.likelihood.blocks[0].basis.rank
+    value = solve_generalized(objective, start, fit.spec.quadrature_points or 1, errors=False).value
+    return value, len(start.kept) if start else coefficient_count(fit, frame)
+
+
+def coefficient_count(fit: Fit, frame: Frame) -> int:
+    """Of the formulas' columns that are not aliased."""
+    mean, *sides = (find_basis(part.design, None).rank for part in (frame, *frame.sides.values()))
+    return mean * (len(fit.sample.outcome.levels) - 1 if fit.family.name == "multinomial" else 1) + sum(sides)
+
+
+def greatest_log_likelihood(fit: Fit) -> float | None:
+    """A gamma GLM reports R's, whose dispersion is not the likeliest. That gap would pass for evidence in a test."""
+    if fit.family.name != "gamma" or not is_plain_glm(fit):
+        return fit.statistics.log_likelihood
+    return -solve_generalized(*pose_generalized(fit.sample), errors=False).value / 2
 
 
 class Refits:
@@ -55,7 +80,7 @@ class Refits:
     def __init__(self, fit: Fit) -> None:
         self.fit, self._linear = fit, None
         self._effects = original_effects(fit.random.arrangement) if fit.random else np.zeros((0, 0))
-        if fit.random and fit.family.is_linear:
+        if fit.random and fit.family.is_linear and not fit.residual:
             self._linear = pose_linear(fit.sample, fit.random.arrangement, fit.spec.method == "reml")
             # A search cannot start on the boundary.
             covariance, outcome = fit.random.root @ fit.random.root.T / fit.family.dispersion, fit.sample.outcome
@@ -74,6 +99,8 @@ class Refits:
             )
             return Peak(coefficients, self._covariance(found.root) * variance, variance, found.value)
         sample = replace(sample, outcome=replace(sample.outcome, y=y))
+        if fit.residual or not fit.family.is_glm:
+            return _whole_peak(sample)
         if fit.random:
             objective, start = pose_generalized(sample, fit.random.arrangement)
             minimum = solve_generalized(objective, start, fit.spec.quadrature_points or 1, errors=False)
@@ -91,3 +118,12 @@ class Refits:
     def _covariance(self, root: Floats) -> Floats:
         root = self._effects @ root
         return root @ root.T
+
+
+def _whole_peak(sample: Sample) -> Peak:
+    if len(sample.outcome.levels) > len(np.unique(sample.outcome.y)):
+        raise Problem("invalid_response", "A level of the response was not drawn.")
+    fit = fit_sample(sample)
+    covariance = block_diag(np.zeros((0, 0)), *(term.covariance for term in (fit.random.terms if fit.random else ())))
+    value = -2 * (fit.statistics.log_likelihood or np.nan)
+    return Peak(fit.coefficients, covariance, (fit.statistics.sigma or np.nan) ** 2, value, fit)

@@ -1,4 +1,4 @@
-"""Profiles of a mixed model's likelihood.
+"""Profiles of the likelihood of a model with random effects or several predictors.
 
 A quantity is held near a target by a quadratic penalty. Wherever the penalised minimum lands, it is the best fit
 with the quantity at that value, so it lies exactly on the profile, and the usual search finds it.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tildefit.models.fit import Fit
+from tildefit.models.mixed.generalized import components_of
 from tildefit.models.mixed.laplace import LaplaceObjective, LaplacePoint
 from tildefit.models.mixed.quadrature import QuadratureObjective
 from tildefit.models.mixed.search import Minimum, Search
@@ -75,21 +76,22 @@ class Profiles:
     """By ML, whatever the fit's method. For a linear model the Laplace approximation is exact."""
 
     def __init__(self, fit: Fit) -> None:
-        assert fit.random
         if fit.family.is_linear:
             self.objective, self.peak = _linear_peak(fit)
         else:
-            laplace, start = pose_generalized(fit.sample, fit.random.arrangement)
+            laplace, start = pose_generalized(fit.sample, fit.random.arrangement if fit.random else None)
             self.peak = solve_generalized(laplace, start, points := fit.spec.quadrature_points or 1)
             self.objective = QuadratureObjective(laplace, points) if points > 1 else laplace
-        self._origin = fit.coefficients * fit.family.is_linear
         self._effects = original_effects(self.objective.arrangement)
 
-    def coefficient(self, column: int) -> Quantity:
-        basis = self.objective.likelihood.blocks[0].basis
-        weights = np.zeros(len(self.peak.point.others))
-        weights[: basis.rank] = basis.to_model(np.eye(basis.rank))[column]
-        return lambda root, others: Measured(self._origin[column] + weights @ others, 0 * root, weights)
+    def weights(self, fit: Fit) -> Fit:
+        """The fit with, in place of each coefficient's errors, its weights on the parameters of the search."""
+        unit = replace(self.peak, others_root=np.eye(len(self.peak.point.others)))
+        mean, *others = components_of(fit.sample, self.objective, unit)
+        return replace(fit, root=mean.root, others=others)
+
+    def combination(self, weights: Floats, origin: float) -> Quantity:
+        return lambda root, others: Measured(origin + weights @ others, 0 * root, weights)
 
     def log_sigma(self) -> Quantity:
         weights = np.eye(len(self.peak.point.others))[-1]
@@ -114,7 +116,8 @@ class Profiles:
         """The quantity's profile, its estimate, and about its standard error."""
         peak, structure = self.peak, self.objective.structure
         estimate, slope, others_slope = quantity(peak.point.root, peak.point.others)
-        error = float(np.linalg.norm((peak.changes * slope).sum(axis=(1, 2)) + others_slope @ peak.others_root))
+        by_covariance = (peak.changes * slope).sum(axis=(1, 2)) if structure.size else 0.0
+        error = float(np.linalg.norm(by_covariance + others_slope @ peak.others_root))
         if slope.any() and not peak.live.all():  # on the boundary, see how far a variance just past zero moves it
             reliability = peak.point.precision.explained.diagonal() / np.sqrt(structure.levels)
             lifted = peak.point.root * np.where(peak.live, 1, np.abs(reliability) ** -0.5)
