@@ -36,7 +36,7 @@ class Residuals(Schema):
     leverage: list[Number]
     cooks_distance: list[Number]
     normalized: list[Number]
-    """Pearson's, over the square root of the dispersion."""
+    """At a variance of 1, and whitened by the lower Cholesky factor of any correlation."""
     quantile: list[Number]
     """The response's place in its fitted distribution: uniform from 0 to 1 if the model is right."""
 
@@ -62,6 +62,8 @@ class Simulations(Schema):
     """What was drawn: the formula's left side."""
     event: str | None = optional_key()
     """The level of a binary response that 1 stands for."""
+    levels: list[str] | None = optional_key()
+    """An ordinal or multinomial draw is a place among these, counted from 0."""
     trials: list[Number] | None = optional_key()
     """A binomial draw is the successes among these."""
     draws: list[list[Number]]

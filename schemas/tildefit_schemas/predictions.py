@@ -6,8 +6,18 @@ from tildefit_schemas.base import Number, Probability, Schema, optional_key
 from tildefit_schemas.data import Data
 
 RowStatus = Literal[
-    "ok", "extrapolated", "new_group", "missing", "dropped", "new_level", "not_estimable", "separated", "out_of_range"
+    "ok",
+    "extrapolated",
+    "new_group",
+    "missing",
+    "dropped",
+    "new_level",
+    "not_estimable",
+    "separated",
+    "out_of_range",
+    "no_variance",
 ]
+PredictedComponent = Literal["overall", "conditional", "mean", "zero_inflation", "dispersion"]
 
 
 class PredictionOptions(Schema):
@@ -20,7 +30,8 @@ class PredictionOptions(Schema):
     """`prediction` adds limits for one new observation."""
     random: Literal["include", "exclude", "marginal"] = "include"
     """Use each row's own random effects, set them to zero, or average over them."""
-    component: Literal["mean"] = "mean"
+    component: PredictedComponent = "overall"
+    """The response's mean; the same given that it is no extra zero; or what one formula gives through its link."""
     new_groups: Literal["refuse", "population"] = "refuse"
     """`population` gives an unseen group a random effect of zero."""
     new_levels: Literal["refuse", "null"] = "refuse"
@@ -32,6 +43,8 @@ class Predictions(Schema):
     """One entry for each input row, in input order."""
 
     scale: Literal["response", "link"]
+    component: PredictedComponent
+    """On the link scale, the overall and conditional means give way to `mean`."""
     back_transform: bool
     interval: Literal["confidence", "prediction", "none"]
     confidence_level: float
@@ -39,6 +52,7 @@ class Predictions(Schema):
     offset: list[str]
     """The offsets that the estimates include."""
     estimate: list[Number]
+    """For an ordinal or multinomial response, the probability of the row's `class`."""
     std_error: list[Number] | None = optional_key()
     conf_low: list[Number] | None = optional_key()
     conf_high: list[Number] | None = optional_key()
@@ -49,3 +63,5 @@ class Predictions(Schema):
     threshold: float | None = optional_key()
     predicted_class: list[str | None] | None = optional_key(alias="class")
     probabilities: dict[str, list[Number]] | None = optional_key()
+    probability_errors: dict[str, list[Number]] | None = optional_key()
+    """The standard errors of an ordinal or multinomial model's probabilities."""

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tildefit.analyses.combinations import rows_moved
 from tildefit.analyses.reply import require_room, spread
+from tildefit.analyses.undetermined import undetermined_rows
 from tildefit.data.columns import as_categories
 from tildefit.data.table import Table
 from tildefit.design.evaluation import Evaluator
@@ -17,7 +17,10 @@ from tildefit.design.plan import Frame
 from tildefit.errors import Problem
 from tildefit.formula.parser import parse
 from tildefit.formula.terms import Term
+from tildefit.models.correlations import Whitening
 from tildefit.models.fit import Fit
+from tildefit.models.laws import other_predictors
+from tildefit.models.residual_structure import NewCorrelation, new_precisions
 from tildefit.models.response import evaluate_weights
 from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes, weights_set_spread
 from tildefit.numerics import Floats, Ints
@@ -30,15 +33,19 @@ class _Rows(NamedTuple):
     sizes: Floats
     places: Ints
     status: Any
+    whitening: Whitening | None = None
 
 
 def run(fit: Fit, options: SimulationOptions, table: Table | None = None) -> Simulations:
     rows, outcome = (table or fit.sample.table).rows, fit.sample.outcome
     # An array costs about as much as ten numbers, however short it is.
     require_room(options.count * max(rows, 10), "Ask for fewer draws.")
-    frame, linear, sizes, places, status = _new_rows(fit, options, table) if table else _own_rows(fit, options)
+    frame, linear, sizes, places, status, whitening = (
+        _new_rows(fit, options, table) if table else _own_rows(fit, options)
+    )
     draws, done = np.full((options.count, rows), np.nan), 0
-    for batch in draw_responses(fit, frame, linear, sizes, options.count, np.random.default_rng(options.seed)):
+    rng = np.random.default_rng(options.seed)
+    for batch in draw_responses(fit, frame, linear, sizes, options.count, rng, whitening):
         draws[done : done + len(batch), places] = batch
         status[places[np.isnan(batch).any(axis=0) & ~np.isnan(linear)]] = "out_of_range"
         done += len(batch)
@@ -49,6 +56,7 @@ def run(fit: Fit, options: SimulationOptions, table: Table | None = None) -> Sim
         conditional=options.conditional if fit.random else None,
         response=fit.plan.formula.response.text,
         event=outcome.classes[1] if outcome.classes else None,
+        levels=list(outcome.levels) or None,
         trials=spread(sizes, places, rows) if has_trials else None,
         draws=draws.tolist(),
         status=status.tolist(),
@@ -67,10 +75,13 @@ def _new_rows(fit: Fit, options: SimulationOptions, table: Table) -> _Rows:
     plan, held = fit.plan, options.conditional
     evaluator = Evaluator(conform(plan, table), dict(plan.memory))
     allowed = options.new_groups == "population"
-    new = frame_new_rows(plan, evaluator.table, effects=True, groups=held, allow_new_groups=allowed)
-    sizes = _sizes(fit, options, evaluator)[new.picked]
+    new = frame_new_rows(plan, evaluator.table, effects=True, groups=held, sides=True, allow_new_groups=allowed)
+    sizes = (_sizes(fit, options, evaluator) * new_precisions(fit, evaluator))[new.picked]
+    correlation = NewCorrelation(fit, evaluator)
     groups = [] if held else [_groups(evaluator, term.grouping)[new.picked] for term in plan.formula.random]
-    complete = np.flatnonzero(np.all([sizes > 0, *(codes >= 0 for codes in groups)], axis=0))
+    complete = np.flatnonzero(
+        np.all([sizes > 0, correlation.placed[new.picked], *(codes >= 0 for codes in groups)], axis=0)
+    )
     frame, places = new.frame.take(complete), new.picked[complete]
 
     status = np.full(table.rows, "missing", object)
@@ -79,11 +90,10 @@ def _new_rows(fit: Fit, options: SimulationOptions, table: Table) -> _Rows:
     if fit.random and held:
         linear += fit.random.predict(frame)
         status[places[np.any([part.groups < 0 for part in frame.random], axis=0)]] = "new_group"
-    for name, free in (("separated", fit.separated), ("not_estimable", fit.aliased)):
-        moved = rows_moved(frame.design, free)
+    for name, moved in undetermined_rows(fit, frame, other_predictors(fit, frame), is_new=True):
         linear[moved], status[places[moved]] = np.nan, name
     random = tuple(part._replace(groups=codes[complete]) for part, codes in zip(frame.random, groups, strict=False))
-    return _Rows(replace(frame, random=random), linear, sizes[complete], places, status)
+    return _Rows(replace(frame, random=random), linear, sizes[complete], places, status, correlation.whitening(places))
 
 
 def _groups(evaluator: Evaluator, grouping: Term) -> Ints:
@@ -101,6 +111,8 @@ def _sizes(fit: Fit, options: SimulationOptions, evaluator: Evaluator) -> Floats
     if options.weights:
         if fit.family.measures == "counts":
             raise Problem("invalid_model", "Weights do not change the distribution of a count. Use an offset.")
+        if fit.family.measures == "levels" or fit.family.name == "beta":
+            raise Problem("invalid_model", f"Weights do not change the distribution of the {spec.family} family.")
         return evaluate_weights(
             evaluator, parse(options.weights), spec.model_copy(update={"weights_kind": "precision"})
         ).values

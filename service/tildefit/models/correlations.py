@@ -24,9 +24,11 @@ class Whitening(NamedTuple):
     transposed: Callable[[Floats], Floats]
     log_determinant: float
     """Of the correlation matrix."""
+    undo: Callable[[Floats], Floats]
+    """Gives independent values the correlation."""
 
 
-NO_WHITENING = Whitening(np.asarray, np.asarray, 0.0)
+NO_WHITENING = Whitening(np.asarray, np.asarray, 0.0, np.asarray)
 
 
 class CorrelationModel(Protocol):
@@ -116,8 +118,11 @@ class Spatial(_ByDistance):
                 out.T[rows] = matrix @ vectors.T[rows]
             return out
 
+        def undo(vectors: Floats) -> Floats:
+            return times([np.linalg.cholesky(self.at(parameter, each)) for each in self.distances], vectors)
+
         logs = sum(np.log(inverse.diagonal(axis1=1, axis2=2)).sum() for inverse in inverses)
-        return Whitening(lambda x: times(inverses, x), lambda x: times([m.mT for m in inverses], x), -2 * logs)
+        return Whitening(lambda x: times(inverses, x), lambda x: times([m.mT for m in inverses], x), -2 * logs, undo)
 
 
 def spatial(kind: str, order: Ints, sizes: Ints, points: Floats) -> Spatial:
@@ -143,7 +148,12 @@ def _recurrence(order: Ints, carry: Floats, keep: Floats, variances: Floats) -> 
     if not variances.min() > 1e-14:
         return None
     steps = order, carry, keep, 1 / np.sqrt(variances)
-    return Whitening(lambda x: _forward(*steps, x), lambda x: _backward(*steps, x), float(np.log(variances).sum()))
+    return Whitening(
+        lambda x: _forward(*steps, x),
+        lambda x: _backward(*steps, x),
+        float(np.log(variances).sum()),
+        lambda x: _undo(*steps, x),
+    )
 
 
 @kernel
@@ -154,6 +164,18 @@ def _forward(order: Ints, carry: Floats, keep: Floats, scales: Floats, vectors: 
         for k, row in enumerate(order):
             state, last = keep[k] * state + last, vectors[line, row]
             out[line, row] = (last - carry[k] * state) * scales[k]
+    return out
+
+
+@kernel
+def _undo(order: Ints, carry: Floats, keep: Floats, scales: Floats, vectors: Floats) -> Floats:
+    out = np.empty_like(vectors)
+    for line in range(len(vectors)):
+        state = last = 0.0
+        for k, row in enumerate(order):
+            state = keep[k] * state + last
+            last = vectors[line, row] / scales[k] + carry[k] * state
+            out[line, row] = last
     return out
 
 

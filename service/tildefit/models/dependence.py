@@ -141,6 +141,11 @@ def _correlation(kind: str, groups: Ints, points: Floats, table: Table) -> Corre
     if sizes.max() < 2 or (kind == "compound_symmetry" and len(sizes) < 2):
         need = "several groups" if sizes.max() > 1 else "groups with several rows"
         raise Problem("invalid_model", f"A {kind} correlation needs {need}. Look at `group`.")
+    return correlation_within(kind, groups, points, table)
+
+
+def correlation_within(kind: str, groups: Ints, points: Floats, table: Table) -> CorrelationModel:
+    sizes = np.bincount(groups)
     by_place = points.size and kind != "compound_symmetry"
     order = np.lexsort([*points.T, groups] if by_place else [groups])
     before = np.arange(len(groups), dtype=float) - np.repeat(np.cumsum(sizes) - sizes, sizes)

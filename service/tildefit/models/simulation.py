@@ -7,17 +7,26 @@ import numpy as np
 
 from tildefit.design.plan import Frame
 from tildefit.errors import Problem
+from tildefit.models.correlations import Whitening
 from tildefit.models.fit import Fit
+from tildefit.models.laws import Law
+from tildefit.models.residual_structure import fitted_whitening, relative_precisions
 from tildefit.numerics import Floats
 
 _BATCH_VALUES = 500_000
 
 
+def has_distribution(fit: Fit) -> bool:
+    return fit.family.has_likelihood and fit.spec.method != "pql"
+
+
 def require_distribution(fit: Fit, size: Floats | float) -> None:
     family = fit.family
-    if not family.has_likelihood or not family.shape > 0:
-        cause = "A quasi family has no distribution" if family.shape > 0 else "The fit has no residual variance"
-        raise Problem("invalid_model", f"{cause} to draw responses from.")
+    if not has_distribution(fit):
+        cause = "A fit by `pql`" if family.has_likelihood else "A quasi family"
+        raise Problem("invalid_model", f"{cause} has no distribution to draw responses from.")
+    if not (family.shape > 0 or "dispersion" in fit.plan.sides):
+        raise Problem("invalid_model", "The fit has no residual variance to draw responses from.")
     if family.measures == "shares" and not are_whole(size):
         raise Problem("invalid_model", "Some numbers of trials are not whole, so no successes can be drawn.")
 
@@ -30,13 +39,13 @@ def weights_set_spread(fit: Fit) -> bool:
     """Whether a weight divides its row's variance, and does not just make the row count for more."""
     if fit.spec.weights_kind != "precision" or fit.family.measures == "counts":
         return False
-    return not fit.random or fit.family.name in ("gaussian", "binomial")
+    return (fit.family.is_glm and not fit.random) or fit.family.name == "gaussian" or fit.family.measures == "shares"
 
 
 def fitted_sizes(fit: Fit) -> Floats:
-    """The `size` of each fitted row's distribution: its trials, or its precision."""
+    """The `size` of each fitted row's distribution: its trials, or its precision with any variance function's."""
     outcome, has_size = fit.sample.outcome, fit.family.measures == "shares" or weights_set_spread(fit)
-    return np.broadcast_to(fit.family.size_of(outcome) if has_size else 1.0, len(outcome))
+    return np.broadcast_to((fit.family.size_of(outcome) if has_size else 1.0) * relative_precisions(fit), len(outcome))
 
 
 def fitted_rows(fit: Fit, conditional: bool) -> tuple[Frame, Floats]:
@@ -48,15 +57,23 @@ def fitted_rows(fit: Fit, conditional: bool) -> tuple[Frame, Floats]:
 
 
 def draw_responses(
-    fit: Fit, frame: Frame, linear: Floats, size: Floats | float, count: int, rng: np.random.Generator
+    fit: Fit,
+    frame: Frame,
+    linear: Floats,
+    size: Floats | float,
+    count: int,
+    rng: np.random.Generator,
+    whitening: Whitening | None = None,
 ) -> Iterator[Floats]:
-    """Batches of draws, one draw a line; for a binomial response, successes among `size` trials.
+    """Batches of draws, one draw a line; for a binomial response, successes among `size` trials; for levels, numbers.
 
     Each draw adds new effects to `linear` for the groups of the frame's random terms. To hold the effects as they
     are, put them in `linear` and pass a frame without those terms. A mean out of the family's range gives NaN.
+    Residuals are correlated as the fitted rows' are, so under a correlation other rows need their own `whitening`.
     """
     require_distribution(fit, size)
-    family, terms = fit.family, []
+    assert whitening or not fit.spec.correlation or frame.rows == len(fit.linear)
+    law, whitening, terms = Law.of(fit, frame), whitening or fitted_whitening(fit), []
     for part, term in zip(frame.random, fit.random.terms if fit.random else (), strict=False):
         if not term.known.all():
             raise Problem("invalid_model", "Some variances are not identified, so no effects can be drawn from them.")
@@ -64,16 +81,20 @@ def draw_responses(
         if groups.max(initial=0) >= frame.rows:  # a few rows of many groups need only their own effects
             groups = np.unique(groups, return_inverse=True)[1]
         terms += [(part.effects.times(column), groups) for column in term.root.T]
-    batch = max(_BATCH_VALUES // max(frame.rows, 1), 1)
+    batch = max(_BATCH_VALUES // max(frame.rows * max(len(fit.sample.outcome.levels), 1), 1), 1)
     for start in range(0, count, batch):
         drawn = np.tile(linear, (min(batch, count - start), 1))
         for values, groups in terms:
             drawn += values * rng.standard_normal((len(drawn), groups.max(initial=0) + 1))[:, groups]
-        mean = family.link.inverse(drawn).value
-        possible = (
-            (mean > family.bounds[0])
-            & (mean <= family.bounds[1])
-            & (mean < 1e15 if family.measures == "counts" else np.isfinite(mean))
-        )
-        draws = family.distribution(np.where(possible, mean, 0.5), size).rvs(mean.shape, random_state=rng)
-        yield np.where(possible, draws, np.nan)
+        if fit.spec.correlation:
+            yield drawn + whitening.undo(rng.standard_normal(drawn.shape)) * np.sqrt(fit.family.dispersion / size)
+        else:
+            yield _independent_draws(law, drawn, size, rng)
+
+
+def _independent_draws(law: Law, linear: Floats, size: Floats | float, rng: np.random.Generator) -> Floats:
+    family = law.family
+    mean, (low, high) = family.link.inverse(linear).value, family.bounds
+    possible = (mean > low) & (mean <= high) & (mean < 1e15 if family.measures == "counts" else np.isfinite(mean))
+    distribution = law.distribution(np.where(possible, linear, family.link.of(np.array(0.5))), size)
+    return np.where(possible, distribution.rvs(mean.shape, random_state=rng), np.nan)

@@ -1,6 +1,7 @@
 """Families for a response that is one of several levels, numbered from 0."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import Any
@@ -10,6 +11,33 @@ import numpy as np
 from tildefit.models.families.base import Family
 from tildefit.models.families.jets import Jet, Keys
 from tildefit.numerics import Floats, Mask
+
+
+@dataclass(frozen=True)
+class LevelChances:
+    """The distribution of a level's number, with the methods of SciPy's."""
+
+    chances: Floats
+    """Its first axis is the levels'."""
+
+    def _expected(self, term: Callable[[int], Any]) -> Floats:
+        return reduce(add, (chance * term(level) for level, chance in enumerate(self.chances)))
+
+    def pmf(self, y: Any) -> Floats:
+        return self._expected(lambda level: level == y)
+
+    def cdf(self, y: Any) -> Floats:
+        return self._expected(lambda level: level <= y)
+
+    def mean(self) -> Floats:
+        return self._expected(float)
+
+    def var(self) -> Floats:
+        mean = self.mean()
+        return self._expected(lambda level: np.square(level - mean))
+
+    def rvs(self, size: Any, random_state: np.random.Generator) -> Floats:
+        return np.sum(self.chances[:-1].cumsum(axis=0) <= random_state.uniform(size=size), axis=0, dtype=float)
 
 
 class _Levels(Family):

@@ -36,13 +36,26 @@ class ZeroAltered:
         return np.where(y == 0, self.cdf(0), self._weight * self.law.pmf(y))
 
     def isf(self, tail: Any) -> Floats:
-        return np.where(tail >= self.sf(0), 0.0, self.law.isf(np.minimum(tail / self._weight, 1)))
+        above_zero = np.maximum(self.law.isf(np.minimum(tail / self._weight, 1)), self.truncated)
+        return np.where(tail >= self.sf(0), 0.0, above_zero)
 
     def ppf(self, share: Any) -> Floats:
         return self.isf(1 - share)
 
     def rvs(self, size: Any, random_state: np.random.Generator) -> Floats:
-        return self.isf(random_state.uniform(1e-300, 1, size))
+        own = self._above_zero(size, random_state) if self.truncated else self.law.rvs(size, random_state=random_state)
+        return np.where(random_state.uniform(size=size) < self.extra, 0.0, own)
+
+    def _above_zero(self, size: Any, rng: np.random.Generator) -> Floats:
+        """A count is a sum of jumps at random times. This draws the first, and the rest in the time that is left."""
+        rate = np.maximum(-self.law.logpmf(0), 1e-300)
+        left = np.maximum(1 + np.log1p(rng.uniform(size=size) * np.expm1(-rate)) / rate, 1e-100)
+        if self.law.dist.name == "poisson":
+            return 1.0 + rng.poisson(rate * left)
+        theta, chance = self.law.args
+        return 1.0 * rng.logseries(np.minimum(1 - chance, 1 - 1e-16), size) + rng.negative_binomial(
+            theta * left, chance
+        )
 
     def mean(self) -> Floats:
         return self._weight * self.law.mean()
@@ -74,6 +87,10 @@ class _Truncated(Family):
         spread = odds * (1 + odds)
         lift = at_zero.through([np.log1p(odds), odds, spread, spread * (1 + 2 * odds)])
         return super().expand(y, size, predictors, keys) + lift
+
+
+def is_truncated(family: Family) -> bool:
+    return isinstance(family, _Truncated)
 
 
 class TruncatedPoisson(_Truncated, Poisson):

@@ -84,6 +84,11 @@ class RandomEffects:
             variance[rows] += np.vecdot(block, block)
         return np.sqrt(variance)
 
+    def dragged(self, frame: Frame) -> Floats:
+        """How far each row's Z b falls for each column of the coefficients' root."""
+        values, places = self._rows(frame)
+        return np.einsum("er,erc->rc", values, self.drag[places])
+
     def conditional_variance(self) -> Floats:
         """Of Z b in each fitted row, given all the parameters."""
         structure = self.arrangement.structure
