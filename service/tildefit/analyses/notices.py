@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from tildefit.analyses import remedies
 from tildefit.analyses.components import variance_notices
+from tildefit.analyses.overdispersion import overdispersion
 from tildefit.analyses.tables import coefficient_tables
 from tildefit.errors import listing
 from tildefit.models.fit import Fit
 from tildefit_schemas.summary import Notice
-
-_NOTABLE_DISPERSION = 1.25
 
 
 def notices(fit: Fit) -> list[Notice]:
@@ -98,25 +96,3 @@ def _about_spread(fit: Fit) -> Iterator[Notice]:
     if family.name == "beta_binomial" and fit.statistics.precision is None:
         message = "The successes vary no more than binomial ones do, so the precision is infinite and this is that fit."
         yield Notice(code="no_overdispersion", message=message, try_model=remedies.changed(fit, family="binomial"))
-
-
-def overdispersion(fit: Fit) -> Notice | None:
-    outcome, family, df = (
-        fit.sample.outcome,
-        fit.family,
-        fit.random.residual_df if fit.random else fit.statistics.df_residual,
-    )
-    if not family.is_glm or fit.spec.method == "pql":
-        return None
-    if family.shape_kind or outcome.classes or fit.spec.weights_kind == "sampling" or not df or df < 1:
-        return None
-    if (ratio := fit.pearson / df) < _NOTABLE_DISPERSION or special.chdtrc(df, fit.pearson) > 0.01:
-        return None
-    if family.measures == "shares" and outcome.trials is None:
-        return None
-    return Notice(
-        code="overdispersion",
-        message=f"The response varies {ratio:.3g} times as much as a {family.name} one would, so model-based "
-        f"standard errors are too small, by a factor of about {np.sqrt(ratio):.2g}.",
-        try_model=remedies.for_overdispersion(fit),
-    )

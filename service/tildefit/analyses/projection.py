@@ -4,26 +4,55 @@ from dataclasses import replace
 
 import numpy as np
 
+from tildefit.design.matrix import Design, dense_design
 from tildefit.errors import Problem
 from tildefit.models.basis import find_basis
+from tildefit.models.correlations import NO_WHITENING
 from tildefit.models.fit import Fit
 from tildefit.models.mixed.effects import RandomEffects
 from tildefit.models.mixed.objective import precision_at
+from tildefit.models.residual_structure import fitted_whitening
 from tildefit.numerics import Floats, inverse_root
 
 
 class Projection:
-    """Over the rows that are not separated, at dispersion 1. Random effects are penalised as they were fitted."""
+    """Over the rows that are not separated, at dispersion 1. Random effects are penalised as they were fitted.
 
-    def __init__(self, fit: Fit, weights: Floats) -> None:
+    Under a correlation it is of the decorrelated rows.
+    """
+
+    def __init__(self, fit: Fit, weights: Floats, dispersion: float) -> None:
         self.frame, self.weights, self.root = fit.sample.frame, weights, fit.information_root
         self.random: RandomEffects | None = None
         if np.isinf(fit.linear).any():
             live = np.flatnonzero(np.isfinite(fit.linear))
             self.frame, self.weights = self.frame.take(live), weights[live]
-        self._rows = slice(0, self.frame.rows)
-        if fit.random:
-            self._absorb(fit.random, fit.random.root / np.sqrt(fit.family.dispersion))
+        self._rows, self._whitening = slice(0, self.frame.rows), fitted_whitening(fit)
+        random = self._decorrelate(fit.random) if fit.spec.correlation else fit.random
+        if random:
+            self._absorb(random, random.root / np.sqrt(dispersion))
+        elif not fit.family.is_glm:  # its own covariance also allows for the other predictors
+            basis = find_basis(self.frame.design, self.weights)
+            self.frame, self.root = replace(self.frame, design=basis.design), basis.root
+
+    def decorrelated(self, columns: Floats) -> Floats:
+        """One a line."""
+        if self._whitening is NO_WHITENING:
+            return columns
+        roots = np.sqrt(self.weights)
+        return self._whitening.apply(np.ascontiguousarray(columns * roots)) / roots
+
+    def _decorrelate(self, random: RandomEffects | None) -> RandomEffects | None:
+        def anew(design: Design) -> Design:
+            return dense_design(self.decorrelated(design.dense().T).T)
+
+        parts = tuple(part._replace(effects=anew(part.effects)) for part in self.frame.random)
+        self.frame = replace(self.frame, design=anew(self.frame.design), random=parts)
+        if not random:
+            return None
+        structure = random.arrangement.structure
+        structure = structure.with_values(self.decorrelated(structure.values))
+        return replace(random, arrangement=random.arrangement._replace(structure=structure))
 
     def _absorb(self, random: RandomEffects, spread: Floats) -> None:
         """Solves Henderson's equations anew, since a fit's own covariance also allows for its variances' errors."""

@@ -5,6 +5,7 @@ from scipy import special
 
 from tildefit.errors import Problem
 from tildefit.models.fit import Fit
+from tildefit.models.laws import Law
 from tildefit.models.simulation import are_whole, fitted_rows, fitted_sizes, require_distribution
 from tildefit.numerics import Floats
 
@@ -29,9 +30,10 @@ def exact_quantiles(fit: Fit, conditional: bool, rng: np.random.Generator) -> Fl
             return None
         variance = fit.random.unknown_variance(frame.without_groups()) + family.dispersion / sizes
         return special.ndtr((observed - linear) / np.sqrt(variance))
-    distribution = family.distribution(family.link.inverse(linear).value, sizes)
+    distribution = Law.of(fit, frame).distribution(linear, sizes)
     if family.measures == "amounts":
-        return distribution.cdf(observed)
+        is_extra_zero = (observed == 0) & ("zero_inflation" in fit.plan.sides)
+        return distribution.cdf(observed) * np.where(is_extra_zero, rng.uniform(size=len(observed)), 1)
     return rng.uniform(size=len(observed)) * distribution.pmf(observed) + distribution.cdf(observed - 1)
 
 

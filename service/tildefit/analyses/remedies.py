@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tildefit.formula.terms import RandomTerm
+from tildefit.models.families.zeros import is_truncated
 from tildefit.models.fit import Fit
-from tildefit_schemas.model import Regression, StandardErrors
+from tildefit_schemas.model import FamilyName, Regression, StandardErrors
 
 
 def changed(fit: Fit, **changes: Any) -> Regression:
@@ -22,10 +23,16 @@ def with_random_terms(fit: Fit, terms: Sequence[RandomTerm]) -> Regression:
     return changed(fit, formula=formula, method=None, df_method=None, quadrature_points=None)
 
 
-def for_overdispersion(fit: Fit) -> Regression | None:
-    if fit.family.measures == "counts":
-        return changed(fit, family="negative_binomial")
-    return None if fit.random else changed(fit, family="quasibinomial")
+def wider_family(fit: Fit) -> FamilyName:
+    """The one that adds a parameter of spread to a Poisson or binomial family."""
+    if fit.family.measures == "shares":
+        return "beta_binomial"
+    return "truncated_negative_binomial" if is_truncated(fit.family) else "negative_binomial"
+
+
+def for_overdispersion(fit: Fit) -> Regression:
+    is_plain_binomial = fit.family.measures == "shares" and fit.family.is_glm and not fit.random
+    return changed(fit, family="quasibinomial" if is_plain_binomial else wider_family(fit))
 
 
 def for_separation(fit: Fit) -> Regression | None:

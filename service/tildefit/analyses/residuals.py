@@ -11,24 +11,15 @@ from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes
 from tildefit.numerics import Floats
 from tildefit_schemas.checks import ResidualOptions, Residuals
 
-_MEASURES = (
-    "fitted",
-    "response",
-    "pearson",
-    "deviance",
-    "standardized",
-    "studentized",
-    "leverage",
-    "cooks_distance",
-    "normalized",
-)
+_OF_INFLUENCE = ("standardized", "studentized", "leverage", "cooks_distance")
+_MEASURES = ("fitted", "response", "pearson", "deviance", "normalized", *_OF_INFLUENCE)
 _USUAL_DRAWS = 20_000_000
 
 
 def run(fit: Fit, options: ResidualOptions) -> Residuals:
     rows, places, measures = fit.sample.table.rows, fit.sample.positions, RowMeasures(fit)
     require_room(rows * (len(_MEASURES) + 1), "Send fewer rows, or ask for `diagnostics`.")
-    columns = {name: getattr(measures, name) for name in _MEASURES}
+    columns = dict.fromkeys(_MEASURES, np.full(len(places), np.nan)) | _defined(measures)
     try:
         columns["quantile"], simulations = _quantiles(fit, options)
     except Problem:  # the other columns need no distribution
@@ -39,6 +30,16 @@ def run(fit: Fit, options: ResidualOptions) -> Residuals:
         seed=options.seed,
         **{name: spread(values, places, rows) for name, values in columns.items()},  # type: ignore[arg-type]
     )
+
+
+def _defined(measures: RowMeasures) -> dict[str, Floats]:
+    fit = measures.fit
+    if measures.outcome.levels:  # as in R's ordinal package
+        return {"fitted": measures.law.distribution(fit.linear).pmf(measures.outcome.y)}
+    scale = np.sqrt(measures.dispersion) if fit.residual or fit.spec.method == "pql" else 1.0  # as in nlme
+    names = ("fitted", "response", "normalized", *(_OF_INFLUENCE if measures.has_influence else ()))
+    scaled = {"pearson": measures.correlated_pearson / scale, "deviance": measures.deviance / scale}
+    return scaled | {name: getattr(measures, name) for name in names}
 
 
 def _quantiles(fit: Fit, options: ResidualOptions) -> tuple[Floats, int | None]:

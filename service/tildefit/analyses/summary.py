@@ -9,7 +9,8 @@ from tildefit.analyses.components import is_singular, variance_tables
 from tildefit.analyses.notices import notices
 from tildefit.analyses.tables import CoefficientTable, coefficient_tables
 from tildefit.models.fit import Fit
-from tildefit_schemas.summary import ResidualStructure
+from tildefit.models.laws import Law
+from tildefit_schemas.summary import ResidualStructure, Statistics
 
 
 def summarise(fit: Fit) -> dict[str, Any]:
@@ -20,11 +21,21 @@ def summarise(fit: Fit) -> dict[str, Any]:
         "observations": fit.sample.observations,
         "coefficients": [row for table in coefficient_tables(fit) for row in _coefficients(fit, table)],
         "residual_structure": _residual_structure(fit),
-        "statistics": fit.statistics,
+        "statistics": _statistics(fit),
         **variance_tables(fit),
         "convergence": {"converged": True, "iterations": fit.iterations, "singular": is_singular(fit)},
         "warnings": notices(fit),
     }
+
+
+def _statistics(fit: Fit) -> Statistics:
+    outcome = fit.sample.outcome
+    if not outcome.levels:
+        return fit.statistics
+    likeliest = Law.of(fit, fit.sample.frame).chances(fit.linear).argmax(axis=0)
+    return fit.statistics.model_copy(
+        update={"accuracy": outcome.total(1.0 * (likeliest == outcome.y)) / outcome.total_weight}
+    )
 
 
 def ratio_name(fit: Fit, component: str = "mean") -> str | None:

@@ -37,6 +37,7 @@ def reset(evidence: Evidence) -> Test:
     """Ramsey's F test of the squares and cubes of the fitted values. As in lmtest, aliased columns count."""
     fit = evidence.fit
     need(fit.family.is_linear and not fit.random, "It is for linear models without random effects.")
+    need(not fit.residual, "It is for linear models without a residual structure.")
     need(len(fit.kept) > fit.plan.fixed.intercept, "The model has no predictor.")
     need((df := len(evidence) - len(fit.coefficients) - 2) > 0, "There are too few rows for two more coefficients.")
     residuals, roots = evidence.varying.pearson, np.sqrt(evidence.weights)
@@ -59,8 +60,13 @@ def reset(evidence: Evidence) -> Test:
 def pearson_dispersion(evidence: Evidence) -> Test:
     fit, family, df = evidence.fit, evidence.family, evidence.fit.statistics.df_residual
     need(not family.is_linear, "A linear model's dispersion is its residual variance, `sigma` squared.")
+    need(fit.spec.method != "pql", "A fit by `pql` estimates its dispersion, as `sigma` squared.")
+    need(not evidence.outcome.levels, "Levels cannot vary more than their probabilities allow.")
     need(not evidence.outcome.classes, "A binary response cannot vary more than its mean allows.")
     need(df and df > 0, "The model has as many parameters as rows.")
     assert df
+    if not family.is_glm:  # where it is far from χ²
+        residuals = evidence.varying.pearson
+        return Test(statistic=residuals @ residuals / df, df=df, p_value=None)
     is_known = family.shape_kind != "dispersion" and fit.spec.weights_kind != "sampling"
     return Test(statistic=fit.pearson / df, df=df, p_value=special.chdtrc(df, fit.pearson) if is_known else None)

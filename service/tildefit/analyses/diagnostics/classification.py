@@ -44,7 +44,7 @@ def calibration(evidence: Evidence) -> Calibration:
     sizes, seen, expected = (np.add.reduceat(values, starts) for values in (trials, events, chances * trials))
     variances = expected * (1 - expected / sizes)
     statistic, df = np.sum((np.square(seen - expected) / variances)[variances > 0]), int(np.sum(variances > 0)) - 2
-    is_chi_squared = df > 0 and evidence.family.has_likelihood and not evidence.fit.random
+    is_chi_squared = df > 0 and evidence.family.is_glm and not (evidence.has_scale or evidence.fit.random)
     is_chi_squared &= evidence.fit.spec.weights_kind != "sampling"
     return Calibration(
         statistic=statistic,

@@ -12,6 +12,7 @@ from tildefit.data.columns import Categories, Column, as_categories
 from tildefit.design.evaluation import Evaluator
 from tildefit.errors import Problem
 from tildefit.formula.syntax import Node
+from tildefit.models.dependence import Dependence
 from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
 from tildefit.numerics import Floats, Ints
@@ -78,7 +79,9 @@ class Evidence(RowMeasures):
     @property
     def varying(self) -> "Evidence":
         """The same without separated rows, which have no residuals to learn from."""
-        is_exact = not self.family.shape > 0 or (self.family.shape_kind != "dispersion" and self.fit.pearson < 1e-16)
+        need(self.family.name != "multinomial", "Levels that have no order have no residuals.")
+        is_exact = not self.dispersion > 0 or (not self.has_scale and self.fit.pearson < 1e-16)
+        need(self.family.is_glm or np.isfinite(self.pearson).all(), "Some rows have no variance to scale a residual.")
         need(not (is_exact or self.separated.all()), "The model fits every row exactly.")
         return self._unseparated if self.separated.any() else self  # caching itself would delay freeing its arrays
 
@@ -98,7 +101,7 @@ class Evidence(RowMeasures):
 
     def thinned(self, most: int) -> "Evidence":
         """Of the same model fitted to a sample of the rows, if there are more than `most`."""
-        if len(self) <= most:
+        if len(self) <= most or self.fit.spec.correlation:  # a sample would part rows from their neighbours
             return self
         try:
             return Evidence(_refitted(self.fit, self.choose(most)), self.options, sampled=True).varying
@@ -137,5 +140,14 @@ def _refitted(fit: Fit, rows: Ints) -> Fit:
         outcome=replace(sample.outcome.take(rows), repeats=None),
         clusters=None if sample.clusters is None else sample.clusters[rows],
         used=sample.positions[rows],
+        dependence=_spread_of(sample.dependence, rows),
     )
     return fit_sample(part)
+
+
+def _spread_of(dependence: Dependence | None, rows: Ints) -> Dependence | None:
+    if not (dependence and dependence.spread):
+        return None
+    design = dependence.spread.design.take(rows)
+    centre = design.transposed_times(np.ones(len(rows))) / len(rows)
+    return replace(dependence, spread=dependence.spread._replace(design=design, centre=centre))

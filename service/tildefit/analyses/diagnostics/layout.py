@@ -18,13 +18,19 @@ _ROWS_SHOWN = 10
 
 
 def collinearity(evidence: Evidence) -> list[Inflation]:
+    need(evidence.family.name != "multinomial", "Each level has coefficients of its own, with other inflations.")
     terms = {label: columns for label, columns in estimated_terms(evidence.fit).items() if len(columns)}
     need(len(terms) > 1, "It needs two terms with estimates.")
-    logs = log_inflations(evidence.fit.information_root, list(terms.values()))
+    logs = log_inflations(model_based_root(evidence.fit), list(terms.values()))
     return [
         Inflation(term=label, gvif=np.exp(log), df=len(columns), std_error_factor=np.exp(log / (2 * len(columns))))
         for (label, columns), log in zip(terms.items(), logs, strict=True)
     ]
+
+
+def model_based_root(fit: Fit) -> Floats:
+    """Up to a factor. Only a GLM can have robust errors."""
+    return fit.information_root if fit.family.is_glm else fit.root
 
 
 def estimated_terms(fit: Fit) -> dict[str, list[int]]:
@@ -52,6 +58,7 @@ def _log_volume(columns: Floats) -> float:
 
 
 def influence(evidence: Evidence) -> Influence:
+    need(evidence.has_influence, "Cook's distance is for uncorrelated rows, in an exponential family with one formula.")
     evidence = evidence.varying
     need(len(evidence.fit.kept), "The model has no coefficient for a row to move.")
     distances, threshold = np.nan_to_num(evidence.cooks_distance, nan=-1), cooks_threshold(evidence)
@@ -94,7 +101,7 @@ def balance(evidence: Evidence) -> Balance:
         rows.append(_cells(":".join(texts), "predictor", find_groups([levels[text] for text in texts])[1], cells))
     rows += [_cells(name, "grouping", codes) for name, codes in evidence.groupings.items()]
     balanced = all(row.smallest == row.largest and not row.empty for row in rows)
-    if outcome.classes and outcome.trials is None:
+    if (outcome.classes or outcome.levels) and outcome.trials is None:
         rows.append(_cells(plan.formula.response.text, "response", outcome.y.astype(np.intp), 2))
     need(rows, "The model has no factor and no grouping.")
     return Balance(balanced=balanced, rows=rows)

@@ -8,6 +8,7 @@ from scipy import integrate, linalg, optimize, spatial, special
 
 from tildefit.analyses.diagnostics.evidence import Evidence, choose_rows, need
 from tildefit.data.columns import Categories, as_categories
+from tildefit.models.correlations import Markov
 from tildefit.numerics import Floats, Ints
 from tildefit_schemas.diagnostics import NeighbourTest
 
@@ -23,10 +24,13 @@ class Series(NamedTuple):
 
 
 def find_group(evidence: Evidence) -> tuple[str | None, Ints]:
-    """The one asked for, or else the clusters or the finest grouping with two rows a level. -1 is missing."""
+    """The one asked for, or the clusters, the correlation's, or the finest with two rows a level. -1 is missing."""
     errors = evidence.fit.spec.standard_errors
     if name := evidence.options.group or (errors and errors.by):
         return name, as_categories(evidence.column(name)).codes
+    correlation, dependence = evidence.fit.spec.correlation, evidence.fit.sample.dependence
+    if correlation and correlation.group and dependence and dependence.groups is not None:
+        return correlation.group, dependence.groups
     levels = {name: np.count_nonzero(np.bincount(codes)) for name, codes in evidence.groupings.items()}
     if repeated := [name for name in levels if 2 * levels[name] <= len(evidence)]:
         return (name := max(repeated, key=levels.__getitem__)), evidence.groupings[name]
@@ -42,7 +46,9 @@ def times_of(evidence: Evidence, name: str) -> Floats:
 
 def find_series(evidence: Evidence) -> Series:
     name, groups = find_group(evidence)
-    order = np.flatnonzero(groups >= 0)
+    correlation = dependence.correlation if (dependence := evidence.fit.sample.dependence) else None
+    order = correlation.order if isinstance(correlation, Markov) else np.arange(len(groups))
+    order = order[groups[order] >= 0]
     if evidence.options.time:
         times = times_of(evidence, evidence.options.time)
         order = order[~np.isnan(times[order])]
@@ -87,7 +93,7 @@ def durbin_watson(evidence: Evidence) -> NeighbourTest:
 
 
 def _orthonormal(evidence: Evidence) -> Floats:
-    blocks = evidence.fit.sample.frame.design.times_matrix(evidence.fit.information_root)
+    blocks = evidence.projection.frame.design.times_matrix(evidence.projection.root)
     return np.concatenate([block for _, block in blocks]) * np.sqrt(evidence.weights)[:, None]
 
 
@@ -164,7 +170,7 @@ def moran(evidence: Evidence) -> NeighbourTest:
         return float(len(values) / linked.sum() * (values @ weights @ values) / (values @ values))
 
     values, observed = pooled(evidence.pearson), index(evidence.pearson)
-    need(values @ values > 1e-16 * evidence.fit.pearson, "The model fits each place's mean exactly.")
+    need(values @ values > 1e-16 * (evidence.pearson @ evidence.pearson), "The model fits each place's mean exactly.")
     mean, error = _simulated_moments(evidence, index) if evidence.fit.random else _permutation_moments(weights, values)
     return NeighbourTest(
         statistic=observed,

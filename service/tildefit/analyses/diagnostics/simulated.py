@@ -1,5 +1,6 @@
 """Tests that hold the response against draws from the fitted model, as Hartig's DHARMa defines them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy import stats
 from tildefit.analyses.diagnostics.evidence import Evidence, Inapplicable, need
 from tildefit.analyses.quantiles import Ranks, observed_responses
 from tildefit.errors import Problem
+from tildefit.models.families.zeros import is_truncated
+from tildefit.models.residual_structure import fitted_whitening
 from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes
-from tildefit.numerics import Floats
+from tildefit.numerics import Floats, Ints
 from tildefit_schemas.diagnostics import Test
 
 _MOST_ROWS = 10_000
@@ -29,14 +32,14 @@ class _Simulated(NamedTuple):
 
 def _simulate(evidence: Evidence) -> _Simulated:
     fit, options, rng, rows = evidence.fit, evidence.options, evidence.rng(), evidence.choose(_MOST_ROWS)
-    (frame, linear), sizes = fitted_rows(fit, options.conditional), fitted_sizes(fit)[rows]
     # As in DHARMa, this is without random effects, and stays a probability where the draws are successes.
-    centre = fit.family.link.inverse(fitted_rows(fit, False)[1][rows]).value
+    centre = np.zeros(len(rows)) if fit.spec.correlation else evidence.law.mean(fitted_rows(fit, False)[1])[rows]
     keeps_draws, kept = fit.family.measures != "amounts" and len(rows) <= _MOST_ROWS_TO_BOOTSTRAP, []
     try:
-        ranks = Ranks(observed := observed_responses(fit)[rows])
+        observed, batches = _observed_and_drawn(evidence, rows, rng)
+        ranks = Ranks(observed)
         spreads, zeros = [np.var([observed - centre], axis=1)], [np.sum([observed == 0], axis=1)]
-        for draws in draw_responses(fit, frame.take(rows), linear[rows], sizes, options.simulations, rng):
+        for draws in batches:
             ranks.add(draws)
             spreads.append(np.var(draws - centre, axis=1))
             zeros.append(np.sum(draws == 0, axis=1))
@@ -57,6 +60,21 @@ def _simulate(evidence: Evidence) -> _Simulated:
     )
 
 
+def _observed_and_drawn(evidence: Evidence, rows: Ints, rng: np.random.Generator) -> tuple[Floats, Iterator[Floats]]:
+    """The tests take rows to be independent, so correlated ones are whitened first."""
+    fit, count = evidence.fit, evidence.options.simulations
+    (frame, linear), sizes = fitted_rows(fit, evidence.options.conditional), fitted_sizes(fit)
+    observed = observed_responses(fit)
+    if not fit.spec.correlation:
+        return observed[rows], draw_responses(fit, frame.take(rows), linear[rows], sizes[rows], count, rng)
+    whitening = fitted_whitening(fit)
+
+    def whitened(responses: Floats) -> Floats:
+        return whitening.apply((responses - linear) * np.sqrt(sizes))[:, rows]
+
+    return whitened(observed[None])[0], map(whitened, draw_responses(fit, frame, linear, sizes, count, rng))
+
+
 def simulated_uniformity(evidence: Evidence) -> Test:
     found = evidence.shared(_simulate)
     is_exact = len(np.unique(found.quantiles)) == len(found.quantiles) < 100
@@ -65,19 +83,23 @@ def simulated_uniformity(evidence: Evidence) -> Test:
 
 
 def simulated_dispersion(evidence: Evidence) -> Test:
+    need(evidence.family.name != "multinomial", "Levels that have no order have no variance.")
     found = evidence.shared(_simulate)
     need(found.spreads[1:].max() > 1e-20 * found.spreads[0], "The draws do not vary.")
     return _ratio_test(found.spreads, found.sampled_rows)
 
 
 def simulated_zero_inflation(evidence: Evidence) -> Test:
-    need(evidence.family.measures != "amounts" and not evidence.outcome.classes, "It is for counts.")
+    if "zero_inflation" not in evidence.fit.plan.sides:
+        need(evidence.family.measures in ("counts", "shares") and not evidence.outcome.classes, "It is for counts.")
+        need(not is_truncated(evidence.family), "A truncated family has no zeros.")
     found = evidence.shared(_simulate)
     return _ratio_test(found.zeros, found.sampled_rows)
 
 
 def simulated_outliers(evidence: Evidence) -> Test:
     """The statistic is the number of responses beyond every draw."""
+    need(evidence.family.name != "multinomial", "Levels that have no order have no extremes.")
     found, count = evidence.shared(_simulate), evidence.options.simulations
     if found.draws is None:
         edge = 1 / (count + 1)

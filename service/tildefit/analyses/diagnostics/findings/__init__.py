@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 
 from tildefit.analyses.diagnostics.evidence import Evidence, Inapplicable, examine
 from tildefit.analyses.diagnostics.findings import counts, dependence, leverage, trend, variance
@@ -9,6 +10,7 @@ from tildefit.analyses.diagnostics.findings.fault import Detector, Fault, Remedy
 from tildefit.errors import Problem
 from tildefit.models.fitting import fit_sample
 from tildefit.models.sample import take_sample
+from tildefit.models.simulation import has_distribution
 from tildefit_schemas.diagnostics import Finding
 
 DETECTORS: dict[str, Detector] = {
@@ -57,19 +59,21 @@ def _detect(detector: Detector, evidence: Evidence) -> Fault | None:
 
 def _choose(evidence: Evidence, detector: Detector, fault: Fault, others: list[Remedy]) -> tuple[Remedy | None, bool]:
     """The first remedy that clears the fault; failing that, the first of its own that can be fitted."""
-    source, fallback = evidence.fit.sample.source, None
+    source, fallback, clearing = evidence.fit.sample.source, None, list[tuple[float, Remedy]]()
     if len(evidence) > _TRIAL_ROWS and evidence.fit.sample.table.rows > _TRIAL_ROWS:
         rows = evidence.fit.sample.positions[evidence.choose(_TRIAL_ROWS, fault.together)]
         rows = rows[[True, *(rows[1:] != rows[:-1])]]  # copies of a row get their weight back
         source = replace(source, part=rows if source.part is None else source.part[rows])
     for remedy in [*fault.remedies, *others]:
+        if clearing and not (fault.by_bic and remedy in fault.remedies):
+            break
         with suppress(Problem):
             trial = examine(fit_sample(take_sample(source, remedy.model)), evidence.options)
-            if remedy not in fault.remedies and evidence.family.has_likelihood > trial.family.has_likelihood:
+            if remedy not in fault.remedies and has_distribution(evidence.fit) > has_distribution(trial.fit):
                 continue  # a quasi family would hide a fault of the distribution, not mend it
             if any(_detect(other, trial) for other in remedy.unless):
                 continue
             if not _detect(detector, trial):
-                return remedy, True
+                clearing.append((trial.fit.statistics.bic or 0.0, remedy))
             fallback = fallback or (remedy if remedy in fault.remedies else None)
-    return fallback, False
+    return (min(clearing, key=itemgetter(0))[1], True) if clearing else (fallback, False)

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from tildefit.analyses import notices
 from tildefit.analyses.diagnostics.evidence import Evidence
-from tildefit.analyses.diagnostics.findings.editing import is_whole, other_columns, with_family, with_intercepts
+from tildefit.analyses.diagnostics.findings.editing import is_whole, with_family, with_side
 from tildefit.analyses.diagnostics.findings.fault import CHANCE, SEARCHED_ROWS, Fault, Remedy
 from tildefit.analyses.diagnostics.findings.variance import spread_by_mean
-from tildefit.data.columns import Categories, as_categories
-from tildefit.design.groups import find_groups
+from tildefit.analyses.overdispersion import overdispersion as overdispersion_notice
+from tildefit.analyses.remedies import wider_family
 from tildefit.errors import quote
-from tildefit.formula.syntax import Name, quote_name
+from tildefit.formula.syntax import Name
+from tildefit.models.fit import Fit
+from tildefit.models.simulation import has_distribution
 from tildefit.numerics import Floats
+from tildefit_schemas.model import FamilyName, Regression
 
 _CRITICAL = -special.ndtri(CHANCE)
 _ZERO_RATIO, _ZERO_SHARE = 1.1, 0.02
@@ -25,51 +27,29 @@ _LARGEST_TYPICAL_COUNT = 200
 
 
 def overdispersion(evidence: Evidence) -> Fault | None:
-    if not (notice := notices.overdispersion(evidence.fit)):
+    fit = evidence.fit
+    if not (notice := overdispersion_notice(fit)):
         return None
-    # Pearson's statistic is far from χ² where counts are small, so a score test must agree (Dean 1992).
-    family, mean, precision = evidence.family, evidence.mean, evidence.precision
-    variance, (slope, bend) = family.variance(mean), family.variance_slopes(mean)
-    excess = np.square(evidence.pearson) - (1 - evidence.leverage) - slope * evidence.response / variance
-    weights = np.minimum(precision * variance, 1)
-    if not weights @ excess > _CRITICAL * np.sqrt(np.sum(weights**2 * (2 + bend / precision))):
-        return None
-    return Fault(notice.message, list(_wider_models(evidence)))
+    is_counts, remedies = evidence.family.measures == "counts", []
+    if is_counts or fit.random or not fit.family.is_glm:
+        remedies.append(Remedy(_wider(fit), f"A {_in_words(wider_family(fit))} family estimates the excess."))
+    if fit.family.is_glm and not fit.random:
+        quasi = with_family(fit, "quasipoisson" if is_counts else "quasibinomial", fit.spec.link)
+        remedies.append(Remedy(quasi, "A quasi family widens the errors to match."))
+    return Fault(notice.message, remedies)
 
 
-def _wider_models(evidence: Evidence) -> Iterator[Remedy]:
-    fit, link, counts = evidence.fit, evidence.fit.spec.link, evidence.family.measures == "counts"
-    if counts:
-        yield Remedy(with_family(fit, "negative_binomial", link), "A negative binomial family estimates the excess.")
-    if not fit.random:
-        quasi = with_family(fit, "quasipoisson" if counts else "quasibinomial", link)
-        yield Remedy(quasi, "A quasi family widens the errors to match.")
-    elif not counts and (rows := _row_grouping(evidence)):
-        yield Remedy(with_intercepts(fit, rows), "A random intercept for each row takes up the excess.")
+def _wider(fit: Fit) -> Regression:
+    return with_family(fit, wider_family(fit), fit.spec.link)
 
 
-def _row_grouping(evidence: Evidence) -> str | None:
-    """A grouping with a level for each row: one column of labels, or else the fewest columns that make one."""
-    labels: dict[str, Categories] = {}
-    measured: dict[str, Categories] = {}
-    for name, column in other_columns(evidence):
-        if column.missing() is None and (isinstance(column, Categories) or is_whole(column.values)):
-            labels[name] = as_categories(column)
-        elif column.missing() is None and not measured:
-            measured[name] = as_categories(column)
-    for columns in (labels, labels | measured):
-        chosen, cells = list[str](), 1
-        for name in sorted(columns, key=lambda name: -len(columns[name].levels)):
-            if (found := len(find_groups([columns[one] for one in (*chosen, name)])[0])) > cells:
-                chosen, cells = [*chosen, name], found
-            if cells >= 0.9 * len(evidence):
-                return ":".join(map(quote_name, chosen))
-    return None
+def _in_words(family: str) -> str:
+    return family.replace("_", " ")
 
 
 def zero_inflation(evidence: Evidence) -> Fault | None:
     fit, family, outcome = evidence.fit, evidence.family, evidence.outcome
-    if family.measures == "amounts" or outcome.classes or not family.has_likelihood:
+    if family.measures not in ("counts", "shares") or outcome.classes or not has_distribution(fit):
         return None
     if (observed := int(np.sum(outcome.y == 0))) < _ZERO_SHARE * len(outcome):
         return None
@@ -78,23 +58,32 @@ def zero_inflation(evidence: Evidence) -> Fault | None:
     matters = observed >= _ZERO_RATIO * expected and observed - expected >= _ZERO_SHARE * len(outcome)
     if not matters or observed - 0.5 - expected < _CRITICAL * error or special.pdtrc(observed - 1, expected) > 0.2:
         return None
-    remedies = []
-    if family.name == "poisson":
-        wider = with_family(fit, "negative_binomial", fit.spec.link)
-        remedies.append(Remedy(wider, "A negative binomial family expects more zeros."))
-    elif family.name == "binomial" and (rows := _row_grouping(evidence)):
-        remedies.append(Remedy(with_intercepts(fit, rows), "A random intercept for each row allows more zeros."))
     return Fault(
         f"There are {observed:,} zeros where the model expects about {expected:,.0f}, so it understates the chance of "
         "a zero, and its coefficients may mix what makes a zero with what makes a count large.",
-        remedies,
+        list(_with_more_zeros(fit)),
+        by_bic=True,
     )
+
+
+def _with_more_zeros(fit: Fit) -> Iterator[Remedy]:
+    inflation, wider = fit.spec.zero_inflation_formula or "~ 1", _in_words(wider_family(fit))
+    if not fit.spec.zero_inflation_formula:
+        yield Remedy(
+            with_side(fit.spec, zero_inflation_formula=inflation), "Zero inflation gives them their own cause."
+        )
+    if not fit.family.shape_kind:
+        yield Remedy(_wider(fit), f"A {wider} family expects more zeros.")
+        both = with_side(_wider(fit), zero_inflation_formula=inflation)
+        yield Remedy(both, f"A zero-inflated {wider} model allows for extra zeros and for a wider spread.")
 
 
 def _chances_of_zero(evidence: Evidence) -> Floats:
     family, linear, zeros = evidence.family, evidence.fit.linear, np.zeros(len(evidence))
 
     def at(linear: Floats) -> Floats:
+        if not family.is_glm:
+            return evidence.law.distribution(linear, trials).pmf(0)
         return np.exp(-family.deviances(zeros, family.link.inverse(linear)) * trials / 2)
 
     trials = 1.0 if evidence.outcome.trials is None else evidence.outcome.trials
@@ -114,8 +103,8 @@ def counts_as_gaussian(evidence: Evidence) -> Fault | None:
     if y.min() < 0 or y.max() < 2 or not is_whole(y) or np.median(y) > _LARGEST_TYPICAL_COUNT:
         return None
     evidence = evidence.thinned(SEARCHED_ROWS)
-    below = special.ndtr(-evidence.fitted / np.sqrt(evidence.dispersion / evidence.precision))
-    rounded_below = special.ndtr(-(evidence.fitted + 0.5) / np.sqrt(evidence.dispersion / evidence.precision))
+    deviations = np.sqrt(evidence.law.family.dispersion / evidence.precision)
+    below, rounded_below = (special.ndtr(-(evidence.fitted + shift) / deviations) for shift in (0, 0.5))
     is_skewed = np.mean(evidence.normalized**3) > max(_CRITICAL * np.sqrt(6 / len(evidence)), 0.3)
     if (change := spread_by_mean(evidence)) and change.rises:
         symptom = "their spread grows with their mean, which a Gaussian model holds constant"
@@ -123,12 +112,13 @@ def counts_as_gaussian(evidence: Evidence) -> Fault | None:
         symptom = f"the model expects {below.mean():.0%} of them to be negative"
     else:
         return None
+    wide: FamilyName = "quasipoisson" if fit.spec.correlation else "negative_binomial"
     advice = "A {} family has counts' own shape; with its log link, coefficients become rate ratios."
     return Fault(
         f"{quote(response.label)} looks like counts, and {symptom}, so intervals and predictions mislead.",
         [
             Remedy(with_family(fit, "poisson"), advice.format("Poisson"), unless=[overdispersion]),
-            Remedy(with_family(fit, "negative_binomial"), advice.format("negative binomial")),
+            Remedy(with_family(fit, wide), advice.format(_in_words(wide))),
         ],
         sampled_rows=evidence.sampled_rows,
     )

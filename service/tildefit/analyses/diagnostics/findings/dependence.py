@@ -13,19 +13,23 @@ from tildefit.analyses.diagnostics.findings.editing import (
     with_added,
     with_clusters,
     with_intercepts,
+    with_structure,
 )
 from tildefit.analyses.diagnostics.findings.fault import CHANCE, Fault, Remedy
 from tildefit.analyses.diagnostics.neighbours import durbin_watson, find_group, find_series, moran, times_of
 from tildefit.data.columns import Categories, as_categories
 from tildefit.errors import listing, quote
 from tildefit.formula.syntax import quote_name
+from tildefit.models.fit import Fit
 from tildefit.numerics import Floats, Ints
+from tildefit_schemas.model import Correlation
 
 _WITHIN_GROUPS, _LEAST_WITHIN_GROUPS = 0.05, 0.01
 """A correlation within groups matters from the first, or from the second if it doubles a mean's variance."""
 _BETWEEN_NEIGHBOURS = 0.2
 _LEVELS_FOR_A_VARIANCE = 5
 _RUN = 100
+_MOST_FOR_A_DENSE_MATRIX = 500
 
 
 class _Cluster(NamedTuple):
@@ -137,7 +141,7 @@ def autocorrelation(evidence: Evidence) -> Fault | None:
     steps = y[series.later] - y[series.earlier]
     if not time and max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.98:
         return None  # the table is sorted by its response, which says nothing of the model
-    remedies = []
+    remedies = [_serial(evidence, time, test.group)]
     if test.group and not fit.random:
         remedies.append(Remedy(with_clusters(fit, test.group), "Clustered errors allow for it."))
     if time:
@@ -160,18 +164,37 @@ def _errors_allow(evidence: Evidence, group: str | None) -> bool:
     return bool(group) and clusters is not None and _nests(find_group(evidence)[1], clusters)
 
 
+def _grouping(fit: Fit, group: str | None) -> str | None:
+    """As a formula spells it."""
+    texts = {term.group: ":".join(node.text for node in term.grouping) for term in fit.plan.formula.random}
+    if fit.spec.correlation and group == fit.spec.correlation.group:
+        return group
+    return group and texts.get(group, quote_name(group))
+
+
+def _clock(evidence: Evidence, time: str) -> str:
+    return f"as.numeric({quote_name(time)})" if isinstance(evidence.column(time), Categories) else quote_name(time)
+
+
+def _serial(evidence: Evidence, time: str | None, group: str | None) -> Remedy:
+    correlation = Correlation(
+        kind="car1" if time and not is_whole(times_of(evidence, time)) else "ar1",
+        group=_grouping(evidence.fit, group),
+        position=[_clock(evidence, time)] if time else [],
+    )
+    return Remedy(with_structure(evidence.fit, correlation=correlation), "An autoregressive correlation models it.")
+
+
 def _along_time(evidence: Evidence, time: str, group: str | None) -> Iterator[Remedy]:
     fit, series, times = evidence.fit, evidence.shared(find_series), times_of(evidence, time)
-    is_number = not isinstance(evidence.column(time), Categories)
-    clock = quote_name(time) if is_number else f"as.numeric({quote_name(time)})"
+    clock, grouping = _clock(evidence, time), _grouping(fit, group)
     if time not in fit.plan.formula.names:
         yield Remedy(with_added(fit, f"ns({clock}, df = 4)"), "A smooth trend in time takes up the slow changes.")
     gaps = times[series.later] - times[series.earlier]
     if (gaps > 0).any():
-        texts = {term.group: ":".join(node.text for node in term.grouping) for term in fit.plan.formula.random}
-        prefix = f"{texts.get(group, quote_name(group))}:" if group else ""
-        if fit.random and group in texts:
-            slope = with_added(fit, f"(0 + scale({clock}) | {texts[group]})")
+        prefix = f"{grouping}:" if group else ""
+        if group in evidence.groupings:
+            slope = with_added(fit, f"(0 + scale({clock}) | {grouping})")
             yield Remedy(slope, "A random slope in time gives each group its own drift.")
         for length in (8, 4, 3, 2):
             spell = f"{prefix}floor({clock} * {1 / (length * np.median(gaps[gaps > 0])):.6g})"
@@ -186,6 +209,11 @@ def spatial_autocorrelation(evidence: Evidence) -> Fault | None:
     if not (is_positive and (test.correlation or 0) >= _BETWEEN_NEIGHBOURS) or _errors_allow(evidence, test.group):
         return None
     remedies = []
+    if len(evidence) <= _MOST_FOR_A_DENSE_MATRIX:
+        field = Correlation(kind="exponential", group=_grouping(fit, test.group), position=list(map(quote_name, names)))
+        remedies.append(
+            Remedy(with_structure(fit, correlation=field), "A correlation that fades with distance models it.")
+        )
     if test.group and not fit.random:
         remedies.append(Remedy(with_clusters(fit, test.group), "Clustered errors allow for it."))
     for df in (3, 5) if len(names) < 3 else (2,):

@@ -16,7 +16,7 @@ from tildefit.formula.terms import Term
 from tildefit.models.fit import Fit
 from tildefit.models.links import LINKS
 from tildefit.numerics import Floats
-from tildefit_schemas.model import FamilyName, LinkName, Regression, StandardErrors
+from tildefit_schemas.model import Correlation, FamilyName, LinkName, Regression, StandardErrors, Variance
 
 _WITH_LIKELIHOOD: dict[FamilyName, FamilyName] = {"quasipoisson": "negative_binomial", "quasibinomial": "binomial"}
 _MOST_COLUMNS = 100
@@ -24,9 +24,34 @@ _MOST_COLUMNS = 100
 
 def with_family(fit: Fit, family: FamilyName, link: LinkName | None = None) -> Regression:
     """Options that the new family may not take go back to their defaults."""
-    method = fit.spec.method if fit.spec.method == "agq" and family != "gaussian" else None
-    points = fit.spec.quadrature_points if method else None
-    return changed(fit, family=family, link=link, method=method, df_method=None, quadrature_points=points)
+    spec, variance = fit.spec, fit.spec.variance if family == fit.spec.family else None
+    method = spec.method if spec.method == "agq" and family != "gaussian" else None
+    points = spec.quadrature_points if method else None
+    if (spec.correlation or variance) and (family != "gaussian" or link not in (None, "identity")):
+        method = "pql"
+    return changed(
+        fit, family=family, link=link, method=method, df_method=None, quadrature_points=points, variance=variance
+    )
+
+
+def with_side(model: Regression, **formulas: str) -> Regression:
+    """With a formula for extra zeros or for the dispersion, and without what such a model cannot have."""
+    method = model.method if model.method == "agq" else None
+    return model.model_copy(update={**formulas, "method": method, "df_method": None, "standard_errors": None})
+
+
+def with_structure(fit: Fit, **structure: Correlation | Variance) -> Regression:
+    """Beyond linear models, it takes penalized quasi-likelihood."""
+    method = "pql" if not fit.family.is_linear else fit.spec.method if fit.random or fit.residual else None
+    return changed(
+        fit,
+        **structure,
+        family="quasipoisson" if fit.spec.family == "negative_binomial" else fit.spec.family,
+        method=method,
+        df_method=None if fit.spec.df_method == "kenward_roger" else fit.spec.df_method,
+        quadrature_points=None,
+        standard_errors=None,
+    )
 
 
 def with_link(fit: Fit, link: LinkName) -> Regression:
@@ -56,11 +81,11 @@ def with_added(fit: Fit, text: str) -> Regression:
 
 def with_intercepts(fit: Fit, *groupings: str) -> Regression:
     """With a random intercept for each grouping, and without what a mixed model cannot have."""
-    keeps_method = fit.random and fit.spec.method in ("ml", "reml")
+    keeps_method = (fit.random or fit.residual) and fit.spec.method != "agq"
     return changed(
         fit,
         formula=" + ".join([fit.plan.formula.text, *(f"(1 | {grouping})" for grouping in groupings)]),
-        family=_WITH_LIKELIHOOD.get(fit.spec.family, fit.spec.family),
+        family=fit.spec.family if keeps_method else _WITH_LIKELIHOOD.get(fit.spec.family, fit.spec.family),
         method=fit.spec.method if keeps_method else None,
         df_method=None if fit.spec.df_method == "between_within" else fit.spec.df_method,
         quadrature_points=None,

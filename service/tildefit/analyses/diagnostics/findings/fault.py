@@ -30,6 +30,8 @@ class Fault:
     together: Ints | None = None
     """Groups of rows that a sample must keep whole for the fault to show."""
     sampled_rows: int | None = None
+    by_bic: bool = False
+    """Several remedies may clear it for the wrong reason, so the lowest BIC is preferred to the first."""
 
 
 Detector = Callable[[Evidence], Fault | None]

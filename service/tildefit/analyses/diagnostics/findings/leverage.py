@@ -8,7 +8,13 @@ from scipy import special
 from tildefit.analyses.diagnostics.evidence import Evidence
 from tildefit.analyses.diagnostics.findings.editing import with_terms
 from tildefit.analyses.diagnostics.findings.fault import CHANCE, Fault, Remedy
-from tildefit.analyses.diagnostics.layout import cooks_threshold, estimated_terms, largest, log_inflations
+from tildefit.analyses.diagnostics.layout import (
+    cooks_threshold,
+    estimated_terms,
+    largest,
+    log_inflations,
+    model_based_root,
+)
 from tildefit.analyses.remedies import changed
 from tildefit.data.columns import Categories
 from tildefit.errors import listing
@@ -22,9 +28,10 @@ _MOST_DROPPED = 20
 
 
 def influential_rows(evidence: Evidence) -> Fault | None:
-    fit, distances = evidence.fit, evidence.cooks_distance
-    if not len(fit.kept):
+    fit = evidence.fit
+    if not (len(fit.kept) and evidence.has_influence):
         return None
+    distances = evidence.cooks_distance
     if fit.random:  # lme4's distance also counts a row's pull on its own group's effect
         own = evidence.weights * fit.random.conditional_variance() / evidence.dispersion
         distances = distances * (1 - own / evidence.leverage)
@@ -94,6 +101,6 @@ def _inflated(evidence: Evidence, dropped: set[str]) -> dict[str, float]:
             sets.setdefault(_source(term), []).extend(columns[term_label(term)])
     if len(sets) < 2:
         return {}
-    logs = log_inflations(evidence.fit.information_root, list(sets.values()), without)
+    logs = log_inflations(model_based_root(evidence.fit), list(sets.values()), without)
     factors = {name: float(np.exp(log / len(sets[name]))) for name, log in zip(sets, logs, strict=True)}
     return {name: factor for name, factor in factors.items() if factor >= _INFLATION}

@@ -80,6 +80,7 @@ def _curve(evidence: Evidence, values: Floats, knots: int, chance: float) -> _Cu
     projection, weights, scores = evidence.projection, evidence.weights, evidence.shared(_scores)
     if not len(columns := _spline_columns(values, knots)):
         return None
+    columns = projection.decorrelated(columns)
     left = np.array([projection.remainder(column) for column in columns])
     sizes, directions = np.linalg.eigh((left * weights) @ columns.T)
     is_new = sizes > 1e-9 * np.square(columns).max(axis=0) @ weights
@@ -90,7 +91,7 @@ def _curve(evidence: Evidence, values: Floats, knots: int, chance: float) -> _Cu
     left, total = whitening @ left, float(evidence.pearson @ evidence.pearson)
     pull = whitening @ (columns @ scores)
     gain = min(float(pull @ pull), total * (1 - 1e-12))
-    dispersion = max((total - gain) / (room - df), float(evidence.family.shape_kind != "dispersion"))
+    dispersion = max((total - gain) / (room - df), float(not evidence.has_scale))
     p_value = special.fdtrc(df, room - df, gain / df / dispersion)
     robust = pull @ np.linalg.pinv((left * scores**2) @ left.T) @ pull
     if not p_value < chance or special.chdtrc(df, robust) > 0.1:
@@ -104,13 +105,14 @@ def _curve(evidence: Evidence, values: Floats, knots: int, chance: float) -> _Cu
 
 def _scores(evidence: Evidence) -> Floats:
     """Laplace's and Firth's estimates leave the scores a pull along the model's own columns, which is taken out."""
-    working = evidence.pearson / np.sqrt(evidence.weights) + (evidence.fit.linear - evidence.fixed_linear)
+    effects = evidence.projection.decorrelated((evidence.fit.linear - evidence.fixed_linear)[None])[0]
+    working = evidence.pearson / np.sqrt(evidence.weights) + effects
     return evidence.weights * evidence.projection.remainder(working)
 
 
 def _fixed_remainder(evidence: Evidence, curve: Floats) -> float:
     """The weighted squares of what the fixed terms leave of a curve."""
-    basis = find_basis(evidence.fit.sample.frame.design, evidence.weights)
+    basis = find_basis(evidence.projection.frame.design, evidence.weights)
     explained = basis.design.transposed_times(evidence.weights * curve) @ basis.root
     return float(evidence.weights @ np.square(curve) - explained @ explained)
 
@@ -147,7 +149,7 @@ def _splines(evidence: Evidence, predictors: list[Predictor]) -> Iterator[Remedy
 def _links(evidence: Evidence) -> Iterator[Remedy]:
     fit, family = evidence.fit, evidence.family
     links: tuple[LinkName, ...] = ("log", "identity", "sqrt", "inverse")
-    if family.measures == "shares":
+    if family.bounds == (0, 1):
         links = ("logit", "cloglog", "probit", "cauchit")
     elif (
         np.mean(evidence.outcome.y < 0) > 0.25 or fit.plan.formula.offsets
