@@ -12,6 +12,9 @@ X, Z, NOISE, EFFECTS = _RANDOM.normal(size=(4, ROWS))
 GROUP, TIME = _RANDOM.permutation(ROWS) // 10, _RANDOM.permutation(ROWS)
 COLUMNS = {"the x": X, "z": Z, "plot `no`": GROUP, "day": TIME, "twin": X + Z / 10}
 COUNTS = _RANDOM.poisson(np.exp(1 + X / 2) * _RANDOM.gamma(1, size=ROWS))
+STRUCTURAL = _RANDOM.poisson(np.exp(2 + X / 2)) * _RANDOM.binomial(1, 0.7, ROWS)
+HITS, GROUPED_HITS = _RANDOM.binomial(20, _RANDOM.beta(2, 2, ROWS)), "cbind(y, 20 - y) ~ z + (1 | floor(day / 30))"
+AMOUNTS = _RANDOM.gamma(8 * np.exp(X), np.exp(-X) / 8)
 SLIP = np.append(-40, X[1:])
 
 
@@ -29,11 +32,17 @@ def findings(service, data, **model):
     [
         ("overdispersion", {"y": COUNTS}, {"family": "poisson"}, "negative_binomial"),
         ("zero_inflation", {"y": COUNTS}, {"family": "poisson"}, "negative_binomial"),
+        ("zero_inflation", {"y": STRUCTURAL}, {"family": "poisson"}, "'zero_inflation_formula': '~ 1'"),
+        ("overdispersion", {"y": COUNTS}, {"family": "poisson", "zero_inflation_formula": "~ 1"}, "negative_binomial"),
+        ("overdispersion", {"y": HITS}, {"formula": GROUPED_HITS, "family": "binomial"}, "beta_binomial"),
+        ("heteroscedasticity", {"y": AMOUNTS}, {"family": "gamma", "link": "log"}, "'~ `the x`'"),
+        ("nonlinearity", {"y": np.digitize(X**2 + NOISE, [0, 1, 2])}, {"family": "ordinal"}, "ns(`the x`"),
+        ("nonlinearity", {"y": X**2 + NOISE}, {"correlation": {"kind": "ar1", "position": ["day"]}}, "ns(`the x`"),
         ("counts_as_gaussian", {"y": COUNTS}, {}, "negative_binomial"),
         ("nonlinearity", {"y": X**2 + NOISE}, {}, "ns(`the x`"),
         ("clustering", {"y": X + EFFECTS[GROUP] + NOISE}, {}, "(1 | `plot"),
-        ("heteroscedasticity", {"y": X + np.exp(X / 2) * NOISE}, {}, "HC3"),
-        ("autocorrelation", {"y": X + signal.lfilter([1], [1, -0.6], NOISE)[TIME]}, {}, "day"),
+        ("heteroscedasticity", {"y": X + np.exp(X / 2) * NOISE}, {}, "exponential"),
+        ("autocorrelation", {"y": X + signal.lfilter([1], [1, -0.6], NOISE)[TIME]}, {}, "ar1"),
         ("influential_rows", {"y": X + NOISE, "the x": SLIP}, {}, "`the x` == -40"),
         ("collinearity", {"y": X + NOISE}, {"formula": "y ~ `the x` + twin"}, "'y ~ `the x`'"),
     ],

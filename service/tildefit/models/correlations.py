@@ -119,7 +119,7 @@ class Spatial(_ByDistance):
             return out
 
         def undo(vectors: Floats) -> Floats:
-            return times([np.linalg.cholesky(self.at(parameter, each)) for each in self.distances], vectors)
+            return times([np.asarray(np.linalg.cholesky(self.at(parameter, each))) for each in self.distances], vectors)
 
         logs = sum(np.log(inverse.diagonal(axis1=1, axis2=2)).sum() for inverse in inverses)
         return Whitening(lambda x: times(inverses, x), lambda x: times([m.mT for m in inverses], x), -2 * logs, undo)

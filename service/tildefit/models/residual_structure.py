@@ -26,7 +26,7 @@ def residual_scale(fit: Fit) -> float:
         return fit.family.dispersion
     dependence, scale = fit.sample.dependence, fit.statistics.dispersion or np.nan
     if fit.residual and dependence and (spread := dependence.spread):
-        return scale * np.exp(2 * spread.centre @ fit.residual.parameters[: len(spread.centre)])
+        return scale * float(np.exp(2 * spread.centre @ fit.residual.parameters[: len(spread.centre)]))
     return scale
 
 

@@ -25,10 +25,9 @@ _MOST_COLUMNS = 100
 def with_family(fit: Fit, family: FamilyName, link: LinkName | None = None) -> Regression:
     """Options that the new family may not take go back to their defaults."""
     spec, variance = fit.spec, fit.spec.variance if family == fit.spec.family else None
-    method = spec.method if spec.method == "agq" and family != "gaussian" else None
-    points = spec.quadrature_points if method else None
-    if (spec.correlation or variance) and (family != "gaussian" or link not in (None, "identity")):
-        method = "pql"
+    needs_pql = (spec.correlation or variance) and (family != "gaussian" or link not in (None, "identity"))
+    method = "pql" if needs_pql else "agq" if spec.method == "agq" and family != "gaussian" else None
+    points = spec.quadrature_points if method == "agq" else None
     return changed(
         fit, family=family, link=link, method=method, df_method=None, quadrature_points=points, variance=variance
     )
