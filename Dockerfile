@@ -3,7 +3,7 @@ COPY pyproject.toml constraints.txt README.md /source/
 COPY schemas /source/schemas
 COPY service /source/service
 RUN python -m venv /opt/tildefit \
-    && /opt/tildefit/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+    && /opt/tildefit/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[cluster]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/tildefit /opt/tildefit

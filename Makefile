@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint openapi benchmark
+.PHONY: serve test lint openapi fixture benchmark
 
 serve: .venv/installed
 	$(BIN)/tildefit serve $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/installed
 openapi: .venv/installed
 	$(BIN)/tildefit openapi > .venv/openapi.json
 	mv .venv/openapi.json openapi/openapi.json
+
+fixture: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m stored.remake_fixture
 
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[peers]'

@@ -3,6 +3,17 @@ import pytest
 from serving import running
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-cluster", action="store_true", help="Fail, not skip, without the cluster's servers")
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        return not (mark := item.get_closest_marker("only_on")) or item.callspec.params["servers"] in mark.args
+
+    items[:] = filter(applies, items)
+
+
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     with running(tmp_path_factory.mktemp("data")) as service:

@@ -2,9 +2,10 @@
 
 import io
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
+import psutil
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -29,8 +30,21 @@ def until_busy(service):
     wait_until(lambda: worker.cpu_times().user > before + 0.2)
 
 
-def send_fit(connection, request):
+def send_fit(connection, request, headers=""):
     """Does not wait for the reply."""
-    body = json.dumps(request).encode()
-    head = b"POST /v1/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-    connection.sendall(head % len(body) + body)
+    body = json.dumps(request)
+    head = f"POST /v1/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n{headers}"
+    connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+
+
+@contextmanager
+def suspended(processes):
+    assert processes
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()

@@ -96,9 +96,9 @@ def environment(data_dir, **variables):
 
 
 @contextmanager
-def running(data_dir, until="/readyz", cwd=None, command="serve", log=None, **variables):
+def running(data_dir, until="/readyz", cwd=None, command=("serve",), log=None, **variables):
     port = free_port()
-    arguments = [SERVE[0], command, "--port", str(port)]
+    arguments = [SERVE[0], *command, "--port", str(port)]
     with (
         subprocess.Popen(arguments, env=environment(data_dir, **variables), cwd=cwd, stderr=log) as process,
         Service(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as service,
@@ -117,12 +117,12 @@ def _answers(service, path):
         return service.get(path).is_success
 
 
-def wait_until(condition, patience=30):
+def wait_until(condition, patience=30, pause=0.02):
     """`patience` only keeps a failing test from hanging."""
     give_up = time.monotonic() + patience
     while not (outcome := condition()):
         assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
     return outcome
 
 

@@ -1,6 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
 import pytest
 
-from serving import SMALL_FIT, problem
+from occupying import long_fit, send_fit
+from serving import SMALL_FIT, problem, running, wait_until
 
 BOB = {"Authorization": "Bearer key:b"}
 
@@ -68,3 +72,41 @@ def test_without_keys_another_site_is_refused(service, headers):
 def test_without_keys_our_own_page_is_answered(service, host):
     reply = service.post("/v1/fit", json=SMALL_FIT, headers={"Host": host, "Origin": f"http://{host}"})
     assert reply.status_code == 200
+
+
+PREFLIGHT = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "content-type,idempotency-key"}
+
+
+def test_cors_is_closed_until_origins_are_set(guarded):
+    origin = {"Origin": "https://app.example"}
+    for reply in (guarded.options("/v1/fit", headers=PREFLIGHT | origin), guarded.get("/v1/limits", headers=origin)):
+        assert "access-control-allow-origin" not in reply.headers
+
+
+def test_the_origins_that_are_set_are_answered_and_no_others(tmp_path):
+    ours, theirs = {"Origin": "https://app.example"}, {"Origin": "https://site.example"}
+    with running(tmp_path, workers=1, cors_origins="http://localhost:5173, https://app.example") as service:
+        assert service.options("/v1/fit", headers=PREFLIGHT | ours).status_code == 200
+        reply = service.post("/v1/datasets", json=SMALL_FIT["data"], headers=ours).raise_for_status()
+        assert reply.headers["access-control-allow-origin"] == ours["Origin"]
+        assert "Location" in reply.headers["access-control-expose-headers"]
+        assert "access-control-allow-origin" not in service.options("/v1/fit", headers=PREFLIGHT | theirs).headers
+        problem(service.post("/v1/fit", json=SMALL_FIT, headers=theirs), 403, "forbidden")
+        problem(service.get("/v1/limits", headers=ours | {"Host": "app.example"}), 403, "forbidden")
+
+
+def test_a_tenant_that_fills_the_workers_and_the_queue_does_not_hold_up_another(tmp_path):
+    with (
+        running(tmp_path, workers=1, api_keys="ann:key-a,bob:key:b", limits__queued_requests=2) as service,
+        ThreadPoolExecutor(5) as threads,
+    ):
+        service.headers["Authorization"] = "Bearer key-a"
+        wait_until(lambda: len(service.workers()) == 2)
+        request = long_fit(service)
+        with ExitStack() as stack:
+            for _ in range(3):
+                send_fit(stack.enter_context(service.connect()), request, "Authorization: Bearer key-a\r\n")
+            wait_until(lambda: 'waiting_requests{lane="fit"} 2' in service.get("/metrics").text)
+            problem(service.post("/v1/fit", json=SMALL_FIT), 503, "busy")
+            replies = threads.map(lambda _: service.post("/v1/fit", json=SMALL_FIT, headers=BOB), range(2))
+            assert [reply.status_code for reply in replies] == [200, 200]

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from occupying import long_fit, send_fit, until_busy
-from serving import SERVE, SMALL_FIT, environment, has_ended, problem, running, wait_until
+from serving import SERVE, SMALL_FIT, environment, free_port, has_ended, problem, running, wait_until
 from tildefit.cli import app
 
 
@@ -47,6 +47,11 @@ def test_another_address_needs_keys_and_a_data_folder(keys, named):
         ("TILDEFIT_API_KEYS", "hunter2"),
         ("TILDEFIT_API_KEYS", "ann:hunter2,bob:hunter2"),
         ("TILDEFIT_PORT", "70000"),
+        ("TILDEFIT_CORS_ORIGINS", "*"),
+        ("TILDEFIT_CORS_ORIGINS", "https://app.example/"),
+        ("TILDEFIT_DATABASE_URL", "mysql://ann:hunter2@127.0.0.1/db"),
+        ("TILDEFIT_BROKER_URL", "redis://:hunter2@127.0.0.1"),
+        ("TILDEFIT_S3__SECRET_KEY", "hunter2"),
         ("TILDEFIT_LIMITS", "many"),
         ("TILDEFIT_LIMITS__RUN_SECONDS", "inf"),
         ("TILDEFIT_LIMITS__RUN_SECS", "5"),
@@ -55,7 +60,7 @@ def test_another_address_needs_keys_and_a_data_folder(keys, named):
 def test_a_bad_setting_is_named_and_a_key_is_not(name, value):
     ended = CliRunner().invoke(app, ["openapi"], env={name: value})
     assert ended.exit_code == 2
-    assert name in ended.output
+    assert name.removesuffix("SECRET_KEY") in ended.output
     assert "hunter2" not in ended.output
 
 
@@ -65,15 +70,21 @@ def test_a_data_folder_of_a_later_release(tmp_path):
     assert "later release" in refusal_to_start(tmp_path, port=0)
 
 
+def test_a_database_that_is_away_is_named_and_its_password_is_not(tmp_path):
+    refusal = refusal_to_start(tmp_path, database_url=f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/db")
+    assert "TILDEFIT_DATABASE_URL cannot be used" in refusal
+    assert "hunter2" not in refusal
+
+
 def test_a_port_that_is_taken(service, tmp_path):
     assert "address already in use" in refusal_to_start(tmp_path, port=service.base_url.port)
 
 
-def test_the_service_process_loads_no_numerical_code():
+def test_the_service_process_loads_no_numerical_code_and_nothing_of_the_cluster():
     script = "import sys, tildefit.cli; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "tildefit.api.app" in loaded
-    assert not loaded & {"numpy", "pandas", "pyarrow", "scipy", "numba"}
+    assert not loaded & {"numpy", "pandas", "pyarrow", "scipy", "numba", "celery", "obstore", "psycopg"}
 
 
 def test_while_it_compiles_it_keeps_deadlines_and_can_be_stopped(tmp_path, monkeypatch):

@@ -5,10 +5,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-import psutil
 import pytest
 
-from occupying import long_fit, send_fit, until_busy
+from occupying import long_fit, send_fit, suspended, until_busy
 from serving import SMALL_FIT, assert_fits, has_ended, problem, running, wait_until
 
 
@@ -89,13 +88,9 @@ def test_the_pool_outlives_its_fork_server(lone, long_request):
 
 def test_the_deadline_ends_the_worker(guarded):
     workers = wait_until(lambda: len(found := guarded.workers()) == 2 and found)  # one is spare
-    for worker in workers:
-        worker.suspend()
-    assert problem(guarded.send_json("/v1/fit", SMALL_FIT), 504, "timed_out")["limit"] == "run_seconds"
-    wait_until(lambda: any(map(has_ended, workers)))
-    for worker in workers:
-        with suppress(psutil.NoSuchProcess):
-            worker.resume()
+    with suspended(workers):
+        assert problem(guarded.send_json("/v1/fit", SMALL_FIT), 504, "timed_out")["limit"] == "run_seconds"
+        wait_until(lambda: any(map(has_ended, workers)))
     assert_fits(guarded)
 
 

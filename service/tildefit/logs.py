@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import traceback
+import warnings
 from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -24,7 +25,13 @@ def start_logging(level: str) -> None:
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelName(level.upper())), force=True)
     for name in ("tildefit", "uvicorn.error"):
         logging.getLogger(name).setLevel(level.upper())
-    logging.captureWarnings(True)
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes the bytes that it stumbles on
+    warnings.showwarning = _log_warning
+
+
+def _log_warning(message: object, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any) -> None:
+    """Without its message, which may quote data."""
+    logging.getLogger("tildefit").warning("%s at %s:%d", category.__name__, filename, lineno)
 
 
 def _line(moment: float, level: str, message: str, facts: dict[str, Any]) -> bytes:

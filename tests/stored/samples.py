@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from serving import fit_request, wait_until
 
@@ -51,7 +52,7 @@ def submit(service, operation, request, **headers):
 
 def once(service, path, *states, **headers):
     """The job, once it is in one of these states."""
-    return wait_until(lambda: (job := service.get(path, headers=headers).json())["state"] in states and job, 120)
+    return wait_until(lambda: (job := service.get(path, headers=headers).json())["state"] in states and job, 60)
 
 
 def result_of(service, path, **headers):
@@ -66,7 +67,7 @@ def under_way(service, path, attempt=1):
         job = service.get(path).json()
         return job["attempts"] == attempt and (job["progress"] or {}).get("stage") == "refits" and job
 
-    return wait_until(has_refitted, 120)
+    return wait_until(has_refitted, 60)
 
 
 @contextmanager
@@ -77,3 +78,9 @@ def endless(service, **headers):
         yield path
     finally:
         service.delete(path, headers=headers)
+
+
+def metric(service, name, **labels):
+    families = text_string_to_metric_families(service.get("/metrics").text)
+    found = (s for family in families for s in family.samples if s.name == f"tildefit_{name}")
+    return sum(sample.value for sample in found if labels.items() <= sample.labels.items())

@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 
+from occupying import suspended
 from serving import SMALL_FIT, as_data, fit_request, problem, wait_until
-from stored.samples import BOB, ONE_ROW, line, listed, slope_of, trial
+from stored.samples import BOB, ONE_ROW, line, listed, metric, slope_of, trial
 from tildefit_schemas.catalogue import ANALYSES
 
 NEEDED_OPTIONS = {"hypothesis": {"constraints": ["x = 0"]}, "means": {"by": ["f"]}, "predictions": ONE_ROW}
@@ -58,14 +60,21 @@ def test_a_model_whose_analysis_fails_is_not_stored(first):
 
 
 def test_scoring_does_not_wait_for_the_workers_that_fit(first):
-    model, workers = first.ask("/v1/models", line(4))["id"], first.workers()
-    for worker in workers:
-        worker.suspend()
-    try:
+    model = first.ask("/v1/models", line(4))["id"]
+    with suspended(first.workers()):
         assert slope_of(first, model) == 4
-    finally:
-        for worker in workers:
-            worker.resume()
+
+
+def test_a_caller_that_leaves_does_not_cost_the_scorer_its_models(first):
+    model, scorers = first.ask("/v1/models", line(4))["id"], first.workers("score")
+    refused = {"route": "/v1/models/{model_id}/predictions", "status": "504"}
+    before = metric(first, "request_seconds_count", **refused)
+    with suspended(scorers):
+        with pytest.raises(httpx.ReadTimeout):
+            first.post(f"/v1/models/{model}/predictions", json=ONE_ROW, timeout=0.2)
+        wait_until(lambda: metric(first, "request_seconds_count", **refused) > before)
+    assert slope_of(first, model) == 4
+    assert first.workers("score") == scorers
 
 
 def is_mapped(service, model):
@@ -74,7 +83,7 @@ def is_mapped(service, model):
 
 @pytest.mark.parametrize("end", ["deleted", "expired"])
 def test_a_model_that_has_ended_is_gone_from_every_replica_and_file(deployment, first, second, end):
-    request, secret = line(2, expires_in=4 if end == "expired" else None), f"A. Patient, {end}"
+    request, secret = line(2, expires_in=10 if end == "expired" else None), f"A. Patient, {end}"
     request["data"]["columns"]["name"] = [secret] * 4
     model = first.ask("/v1/models", request)["id"]
     first.put(f"/v1/aliases/{end}", json={"model": model}).raise_for_status()

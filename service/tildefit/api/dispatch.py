@@ -91,13 +91,17 @@ async def dispatch_to_scorer(request: Request, operation: str, body: bytes | IO[
         return await dispatch(request, operation, body, **head)
     lanes: dict[str, Pool] = request.app.state.node.lanes
 
+    async def ask_scorer() -> Message:
+        async with asyncio.timeout(lanes["score"].settings.limits.run_seconds):
+            return await lanes["score"].run(message_of(request, "score", body, **head))
+
     async def score() -> Message:
-        message = message_of(request, "score", body, **head)
-        while (reply := await lanes["score"].run(message)).head.get("deferred") == "later":
+        # A caller that leaves must not kill the scorer, and with it every model that it has ready.
+        while (reply := await asyncio.shield(ask_scorer())).head.get("deferred") == "later":
             await asyncio.sleep(0.01)
-        return (
-            await lanes["fit"].run(message_of(request, operation, body, **head)) if "deferred" in reply.head else reply
-        )
+        if "deferred" in reply.head:
+            return await lanes["fit"].run(message_of(request, operation, body, **head))
+        return reply
 
     return _response(request, await _in_time(request, body, score()))
 

@@ -55,6 +55,8 @@ class Metrics:
         yield _counter("worker_deaths", "Workers that died at work", "lane", deaths)
         if self.node.runner:
             yield _counter("job_attempts", "Attempts at jobs that ended here", "outcome", self.node.runner.outcomes)
+        if self.node.runner and self.node.broker:
+            yield CounterMetricFamily("tildefit_wake_ups", "Messages that came by Celery", self.node.broker.received)
         yield _gauge("chore_is_failing", "Its last run failed", "chore", self.node.failing)
         with suppress(Unavailable):
             backlog = self.node.storage.jobs.backlog().items()

@@ -24,9 +24,18 @@ class Grouping:
         pairs = zip(self.factor_levels, self.members.tolist(), strict=True)
         return list(map(":".join, zip(*([levels[i] for i in places] for levels, places in pairs), strict=True)))
 
+    @cached_property
+    def _places_of_levels(self) -> list[dict[str, int]]:
+        """Kept, since making them would be most of the cost of predicting one row."""
+        return [{level: i for i, level in enumerate(levels)} for levels in self.factor_levels]
+
+    def _places(self, which: int, factor: Categories) -> Ints:
+        found = [self._places_of_levels[which].get(level, -2) for level in factor.levels]
+        return factor.places_in(self.factor_levels[which]) if -2 in found else np.array([*found, -1])[factor.codes]
+
     def locate(self, factors: Sequence[Categories]) -> Ints:
         """Each new row's group: -1 where a level is missing, -2 where the group was not seen."""
-        places = np.array([f.places_in(known) for f, known in zip(factors, self.factor_levels, strict=True)])
+        places = np.array([self._places(which, factor) for which, factor in enumerate(factors)])
         both = np.hstack([self.members, np.maximum(places, 0)]).astype(np.int32)
         cells = both[0]
         for codes, levels in zip(both[1:], self.factor_levels[1:], strict=True):

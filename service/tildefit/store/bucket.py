@@ -42,15 +42,16 @@ class Bucket:
                 self._store.put(name, cast(Any, file))
 
     def open(self, name: str) -> IO[bytes]:
+        path = self.copies.root / name
         with suppress(FileNotFoundError):
-            os.utime(self.copies.root / name)  # it was used last
+            os.utime(path)  # it was used last
             return self.copies.open(name)
-        with _reaching(), tempfile.NamedTemporaryFile(dir=(self.copies.root / name).parent, suffix=_PART) as part:
+        with _reaching(), tempfile.NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", suffix=_PART) as part:
             part.writelines(self._store.get(name).stream())
             part.flush()
             os.fsync(part.fileno())
             with suppress(FileExistsError):  # another worker fetched it too
-                os.link(part.name, self.copies.root / name)
+                os.link(part.name, path)
             file = Path(part.name).open("rb")  # noqa: SIM115
         self._trim()
         return file
@@ -59,7 +60,9 @@ class Bucket:
         """A copy that is removed stays readable to whoever has it open."""
         room = self._most_bytes
         for name, facts in sorted(self.copies.listing(), key=lambda entry: -entry[1].st_mtime):
-            if not name.endswith(_PART) and (room := room - facts.st_size) < 0:
+            if facts.st_size <= room:
+                room -= facts.st_size
+            elif not name.endswith(_PART):
                 self.copies.delete(name)
 
     def copied(self) -> Iterator[str]:

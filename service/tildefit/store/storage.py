@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from tildefit.errors import Problem, Unavailable
+import sqlalchemy as sql
+
+from tildefit.errors import Problem, Unavailable, shorten
 from tildefit.settings import Settings
 from tildefit.store.collection import Collection
 from tildefit.store.database import Database
@@ -56,17 +59,25 @@ class Storage:
 
 
 def prepare(settings: Settings) -> None:
-    """Makes the data folder, and brings the database up to date."""
-    database = Database(settings)
-    try:
+    """Makes the data folder, brings the database up to date, and sees that files can be stored."""
+    with _blaming(f"--data-dir {settings.data_dir}"):
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        database.migrate()
-    except (OSError, Unavailable) as error:
-        cause = getattr(error.__cause__, "orig", error)
-        if isinstance(error, Unavailable) and not database.is_embedded:
-            raise Problem("conflict", f"TILDEFIT_DATABASE_URL cannot be used: {cause}") from error
-        raise Problem(
-            "conflict", f"{settings.data_dir} cannot be the data folder ({cause}). Set --data-dir."
-        ) from error
-    finally:
-        database.engine.dispose()
+        storage = Storage(settings)
+    with _blaming("TILDEFIT_DATABASE_URL" if settings.database_url else f"--data-dir {settings.data_dir}"):
+        try:
+            storage.database.migrate()
+        finally:
+            storage.database.engine.dispose()
+    with _blaming("TILDEFIT_S3__*" if settings.s3 else f"--data-dir {settings.data_dir}"):
+        with storage.files.writing(trial := storage.jobs.request_file(storage.jobs.new_id())) as file:
+            file.write(b"{}")
+        storage.files.delete(trial)
+
+
+@contextmanager
+def _blaming(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, Unavailable, sql.exc.DBAPIError) as error:
+        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error.__cause__) or error
+        raise Problem("conflict", f"{setting} cannot be used: {shorten(str(cause), 400)}") from error

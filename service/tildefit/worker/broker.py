@@ -1,9 +1,7 @@
 """Celery, on Redis. A message names no job: it only wakes a worker, which takes its jobs from the database."""
 
-import logging
-import os
-import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,29 +9,26 @@ from celery import Celery
 from celery.worker import state
 from kombu.exceptions import ChannelError
 
-_QUEUE, _TASK = "tildefit", "tildefit.work"
-_MOST_WAITING = 8
-"""A worker that is woken goes on until no job is left, so more messages would only pile up."""
+_QUEUE, _TASK = "tildefit", "tildefit.wake"
+_CALLS = 4
+"""Workers get messages in turn, and one that is full ignores its own, so several are called."""
 
 _CONFIGURATION = {
     "task_default_queue": _QUEUE,
     "task_serializer": "json",
     "accept_content": ["json"],
     "task_ignore_result": True,
-    # Together these keep a full worker from reserving a message that an idle one could act on.
-    "task_acks_late": True,
-    "worker_prefetch_multiplier": 1,
-    # Leases, not Celery, decide what runs again, so losing Redis must neither cancel work nor shrink a worker.
-    "worker_cancel_long_running_tasks_on_connection_loss": False,
-    "worker_enable_prefetch_count_reduction": False,
+    "task_publish_retry": False,
+    # Leases decide what runs again. A late acknowledgement that fails while Redis is away keeps its place in the
+    # prefetch limit, and a consumer at that limit never reads its socket again, so it never reconnects.
+    "task_acks_late": False,
+    "worker_prefetch_multiplier": 0,
     "worker_enable_remote_control": False,
     "broker_connection_retry_on_startup": True,
     "broker_connection_max_retries": None,
     "broker_channel_error_retry": True,
-    "task_publish_retry": False,
     "broker_transport_options": {
-        # A message is sent again if its work outlasts this, which wakes a worker for nothing and does no harm.
-        "visibility_timeout": 600,
+        "ack_emulation": False,  # so there is no visibility timeout for a long job to outlast
         "socket_connect_timeout": 2,
         "socket_timeout": 5,
         "socket_keepalive": True,
@@ -41,35 +36,36 @@ _CONFIGURATION = {
     },
 }
 
-_log = logging.getLogger("tildefit")
-
 
 class Broker:
     def __init__(self, url: str) -> None:
         self._celery = Celery("tildefit", broker=url, config_source=_CONFIGURATION)
+        self.received = 0
 
-    def wake(self, queued: int) -> None:
+    def wake(self) -> None:
         with self._celery.producer_or_acquire() as producer:
             waiting = 0
             with suppress(ChannelError):  # to Redis, an empty list does not exist
                 waiting = producer.channel.queue_declare(_QUEUE, passive=True).message_count
-            for _ in range(min(queued, _MOST_WAITING) - waiting):
+            for _ in range(_CALLS - waiting):
                 self._celery.send_task(_TASK, producer=producer)
 
-    def consume(self, work: Callable[[], None], slots: int) -> None:
-        """Celery's threads only wait. The computing is in our own processes, which can be killed to cancel it."""
-        self._celery.task(name=_TASK)(lambda: work())
-        self._celery.set_default()
-        threading.Thread(target=self._consume, args=(slots,), daemon=True).start()
+    def consume(self, wake: Callable[[], None]) -> None:
+        """The task returns at once. The computing is in our own processes, which can be killed to cancel it."""
 
-    def _consume(self, slots: int) -> None:
+        @self._celery.task(name=_TASK)  # type: ignore[untyped-decorator]
+        def woken() -> None:
+            self.received += 1
+            wake()
+
+        self._celery.set_default()
+        threading.Thread(target=self._consume, daemon=True).start()
+
+    def _consume(self) -> None:
         alone = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
-        try:
-            self._celery.WorkController(pool_cls="threads", concurrency=slots, **alone).start()
-        finally:
-            if state.should_stop is None:
-                _log.error("Celery's consumer has ended, so the worker is stopping")
-                os.kill(os.getpid(), signal.SIGTERM)
+        while state.should_stop is None:  # Celery gives up on a fault that it does not know, and logs it
+            self._celery.WorkController(pool_cls="solo", concurrency=1, **alone).start()
+            time.sleep(1)
 
     def stop_consuming(self) -> None:
         state.should_stop = 0  # what Celery's own handler of SIGTERM sets for a warm shutdown

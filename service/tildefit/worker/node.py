@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
@@ -26,7 +27,7 @@ class Node:
         self.settings, self.storage = settings, Storage(settings)
         self.lanes: dict[str, Pool] = {}
         self.runner: Runner | None = None
-        self._broker: Broker | None = None
+        self.broker: Broker | None = None
         if role == "serve":
             self.lanes["fit"] = Pool(settings, "fit", settings.workers)
             self.lanes["score"] = Pool(settings, "score", settings.scorers)
@@ -36,7 +37,7 @@ class Node:
         if settings.broker_url:
             from tildefit.worker import broker  # Celery is an extra
 
-            self._broker = broker.Broker(settings.broker_url.get_secret_value())
+            self.broker = broker.Broker(settings.broker_url.get_secret_value())
         self.has_new_job = asyncio.Event()
         self.is_stopping = False
         self.failing: dict[str, bool] = {}
@@ -49,12 +50,14 @@ class Node:
         self.is_stopping = True
         if self.runner:
             self.runner.wind_down()
-        if self._broker:
-            self._broker.stop_consuming()
+        if self.broker:
+            self.broker.stop_consuming()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         _log.info("Starting the workers. The first start compiles the solvers, which can take a minute.")
+        # Enough that chores which wait on a server cannot keep a lease from being renewed.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(16 + 2 * self.settings.workers))
         with fork_server():
             for pool in self.lanes.values():
                 pool.start()
@@ -80,15 +83,15 @@ class Node:
     async def _open_for_work(self) -> None:
         for pool in self.lanes.values():
             await pool.ready.wait()
-        if self._broker and self.runner:
-            self._broker.consume(self.runner.work, self.lanes["job"].size)
+        if self.broker and self.runner:
+            self.broker.consume(self.runner.wake)
         self.has_new_job.set()
         _log.info("Ready.")
 
     def _call_workers(self) -> None:
-        """For as long as a job is queued, so a call that is lost costs a second."""
-        if (queued := self.storage.jobs.backlog()["queued"][0]) and (workers := self._broker or self.runner):
-            workers.wake(queued)
+        """Each second while a job is queued. A worker calls its own runner, so jobs go on while Redis is away."""
+        if self.storage.jobs.backlog()["queued"][0] and (workers := self.runner or self.broker):
+            workers.wake()
 
     async def _every(self, seconds: float, chore: Callable[[], None], sooner: asyncio.Event | None = None) -> None:
         """A fault is logged when it starts, not each time that it is met."""

@@ -1,4 +1,4 @@
-"""Runs jobs on a lane of workers, in the embedded service and under Celery alike."""
+"""Runs jobs on a lane of workers, in the embedded service and in a cluster's worker alike."""
 
 import asyncio
 import logging
@@ -25,14 +25,9 @@ class Runner:
         self._stop_at = inf
         self.outcomes: Counter[str] = Counter()
 
-    def wake(self, queued: int) -> None:
-        """From any thread. Starts on that many jobs, as far as there are workers."""
-        for _ in range(min(queued, self._pool.size)):
-            asyncio.run_coroutine_threadsafe(self._start_shift(), self._loop)
-
-    def work(self) -> None:
-        """From another thread. Returns once there is no job left to take."""
-        asyncio.run_coroutine_threadsafe(self._start_shift(), self._loop).result()
+    def wake(self) -> None:
+        """From any thread. Takes jobs until none is left, as many at once as there are workers."""
+        self._loop.call_soon_threadsafe(self._start_shift)
 
     def wind_down(self) -> None:
         """No job is started from now on, and those that do not end soon go back to the queue."""
@@ -42,15 +37,15 @@ class Runner:
         self.wind_down()
         await asyncio.gather(*self._shifts)
 
-    async def _start_shift(self) -> None:
+    def _start_shift(self) -> None:
         if self._pool.ready.is_set() and len(self._shifts) < self._pool.size and self._stop_at == inf:
             self._shifts.add(shift := asyncio.create_task(self._shift()))
             shift.add_done_callback(self._shifts.discard)
-            await shift
 
     async def _shift(self) -> None:
         try:
             while lease := await self._claim():
+                self._start_shift()
                 outcome, start = "interrupted", self._loop.time()
                 try:
                     outcome = await self._attempt(lease)

@@ -1,5 +1,6 @@
 """Predictions from the models that a scorer keeps ready."""
 
+import gc
 import os
 import threading
 import time
@@ -48,6 +49,7 @@ class _ReadyModels:
         self._storage, self._lock, self._loaders = storage, threading.Lock(), ThreadPoolExecutor(2)
         self._ready: LRUCache[str, _Loaded] = LRUCache(storage.settings.model_cache_bytes, lambda model: model.size)
         self._loading: dict[str, Future[_Loaded]] = {}
+        self._has_changed = False
         threading.Thread(target=self._keep_tidy, daemon=True).start()
 
     def get(self, model: str, tenant: str) -> Fit:
@@ -59,10 +61,13 @@ class _ReadyModels:
                 wait([self._loading[model]], timeout=0.005)
             if not self._loading[model].done():
                 raise Deferred("later")
-            loaded = self._loading.pop(model).result()
-            if loaded.size <= self._ready.maxsize:
-                self._ready[model] = loaded
-            return loaded.fit
+            return self._settle(model).fit
+
+    def _settle(self, model: str) -> _Loaded:
+        loaded, self._has_changed = self._loading.pop(model).result(), True
+        if loaded.size <= self._ready.maxsize:
+            self._ready[model] = loaded
+        return loaded
 
     def _load(self, model: str, tenant: str) -> _Loaded:
         try:
@@ -78,20 +83,29 @@ class _ReadyModels:
         return bool(self._storage.models.in_use([self._storage.models.file_name(model)]))
 
     def _keep_tidy(self) -> None:
-        """Lets go of deleted models, whose files stay on the disk while they are mapped, and of unclaimed loads."""
+        """Lets go of deleted models, whose files stay on the disk while they are mapped."""
         while True:
+            self._settle_unclaimed_loads()
             with self._lock:
-                unclaimed = [model for model, load in self._loading.items() if load.done()]
                 held = {self._storage.models.file_name(model): model for model in self._ready}
-            time.sleep(2)
-            deleted = []
             with suppress(Unavailable):
-                deleted = [held[name] for name in self._storage.unused(held)]
-            with self._lock:
-                for model in deleted:
-                    self._ready.pop(model, None)
-                for model in unclaimed:
-                    self._loading.pop(model, None)
+                for name in self._storage.unused(held):
+                    with self._lock:
+                        self._ready.pop(held[name], None)
+                        self._has_changed = True
+            if self._has_changed:
+                self._has_changed = False
+                gc.collect()  # a table and its columns refer to each other, so nothing else would free them
+
+    def _settle_unclaimed_loads(self) -> None:
+        """Their callers have left, and may come back."""
+        with self._lock:
+            done = {model: load for model, load in self._loading.items() if load.done()}
+        time.sleep(2)
+        with self._lock:
+            for model, _ in done.items() & self._loading.items():
+                with suppress(Exception):
+                    self._settle(model)
 
 
 _ready_models = cache(_ReadyModels)
