@@ -76,7 +76,7 @@ def test_the_laplace_and_quadrature_gradients(family, link, terms, points):
 SEVERAL_PREDICTORS = [
     ("count %/% 6", {"family": "negative_binomial", "zero_inflation_formula": "~ x", "dispersion_formula": "~ a"}),
     ("count %/% 6", {"family": "truncated_negative_binomial", "zero_inflation_formula": "~ a"}),
-    ("count", {"family": "truncated_poisson"}),
+    ("count + 1", {"family": "truncated_poisson"}),
     ("amount * won", {"family": "gamma", "link": "log", "zero_inflation_formula": "~ 1", "dispersion_formula": "~ x"}),
     ("y", {"dispersion_formula": "~ x"}),
     ("amount / 30", {"family": "beta", "link": "probit", "dispersion_formula": "~ x"}),
