@@ -37,6 +37,9 @@ class CorrelationModel(Protocol):
     def between_neighbours(self, parameter: float) -> float:
         """The correlation of a row with a typical nearest other."""
 
+    def headroom(self, parameter: float) -> float:
+        """How far the correlation is from a value at which the matrix is singular."""
+
     def reported(self, parameter: float) -> float: ...
 
     def starts(self) -> list[float]: ...
@@ -58,6 +61,9 @@ class CompoundSymmetry:
         return float(least + (1 - least) * special.expit(parameter))
 
     between_neighbours = reported
+
+    def headroom(self, parameter: float) -> float:
+        return float(special.expit(-abs(parameter)))
 
     def starts(self) -> list[float]:
         least = -1 / self.before.max()
@@ -81,12 +87,18 @@ class _ByDistance:
     def between_neighbours(self, parameter: float) -> float:
         return float(self.at(parameter, np.array(self.typical)))
 
+    def headroom(self, parameter: float) -> float:
+        return 1 - abs(self.between_neighbours(parameter))
+
     def reported(self, parameter: float) -> float:
         return float(self.at(parameter, np.array(1.0)) if self.kind in ("ar1", "car1") else np.exp(parameter))
 
     def starts(self) -> list[float]:
         ranges = self.typical * np.array([0.4, 0.8, 1.5, 4, 12, 40])
-        return [-0.3, *np.arctanh(np.exp(-1 / ranges))] if self.kind == "ar1" else list(np.log(ranges))
+        if self.kind != "ar1":
+            return list(np.log(ranges))
+        positive = np.arctanh(np.exp(-1 / ranges))
+        return [*positive, -positive[1]]  # where every gap is even the sign is unknown, and the first of a tie wins
 
 
 @dataclass(frozen=True, eq=False)

@@ -140,7 +140,7 @@ def _correlation(kind: str, groups: Ints, points: Floats, table: Table) -> Corre
     sizes = np.bincount(groups)
     if sizes.max() < 2 or (kind == "compound_symmetry" and len(sizes) < 2):
         need = "several groups" if sizes.max() > 1 else "groups with several rows"
-        raise Problem("invalid_model", f"A {kind} correlation needs {need}. Look at `group`.")
+        raise Problem("invalid_model", f"The correlation `{kind}` needs {need}. Look at `group`.")
     return correlation_within(kind, groups, points, table)
 
 

@@ -149,7 +149,11 @@ class RowLikelihood:
 
     def unit_root(self, curvature: Floats) -> Floats:
         """Its columns are changes that move a predictor by a vector of length 1, and so are free of units."""
-        scale = 1.0 if self.family.link.toward_zero < 0 else np.abs(curvature).mean() ** -0.5
+        scale = 1.0
+        if self.family.link.toward_zero >= 0:  # the mean's predictor has the response's units
+            # A row with a wide normal density is not to be taken for one that says nothing.
+            is_normal = self.family.name == "gaussian" and self.family.is_canonical
+            scale = (curvature.min() if is_normal else np.abs(curvature).mean()) ** -0.5
         weight = np.sqrt(self.outcome.total_weight / self.outcome.count)
         return block_diag(
             *(weight * block.basis.root * (scale if block.name == "mean" else 1) for block in self.blocks)

@@ -12,7 +12,6 @@ from operator import add, mul
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 Key = tuple[int, ...]
 Keys = tuple[Key, ...]
@@ -88,8 +87,12 @@ class Jet:
 
 def softplus(x: Any) -> list[Any]:
     """log(1 + exp x) and its derivatives."""
-    share, rest = special.expit(x), special.expit(-x)
-    return [np.logaddexp(0, x), share, share * rest, share * rest * (rest - share)]
+    small = np.exp(-np.abs(x))
+    larger = 1 / (1 + small)
+    smaller, is_positive = small * larger, x > 0
+    bend = smaller * larger
+    third = bend * np.copysign(larger - smaller, -x)
+    return [np.maximum(x, 0) + np.log1p(small), np.where(is_positive, larger, smaller), bend, third]
 
 
 @cache

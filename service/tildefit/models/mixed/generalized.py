@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from tildefit.models.basis import find_basis
 from tildefit.models.degrees import SameDegrees
-from tildefit.models.families import NegativeBinomial
+from tildefit.models.families import Family, NegativeBinomial
 from tildefit.models.fit import Component, Fit
 from tildefit.models.mixed.effects import RandomEffects
 from tildefit.models.mixed.estimates import term_estimates
@@ -14,10 +15,11 @@ from tildefit.models.mixed.laplace import LaplaceObjective, LaplacePoint
 from tildefit.models.mixed.measures import measure, residual_variance
 from tildefit.models.mixed.search import Minimum
 from tildefit.models.mixed.solving import loose_directions, pose_generalized, solve_generalized
+from tildefit.models.mixed.starts import nearest
 from tildefit.models.mixed.terms import unidentified
 from tildefit.models.predictors import Block
 from tildefit.models.sample import Sample
-from tildefit.numerics import Floats
+from tildefit.numerics import Floats, Ints
 
 _QUADRATURE_POINTS = {1: 25, 2: 11, 3: 7}
 """By the number of effects in a group."""
@@ -27,51 +29,21 @@ def fit_generalized(sample: Sample) -> Fit:
     sample = _with_points(sample)
     objective, start = pose_generalized(sample)
     minimum = solve_generalized(objective, start, sample.spec.quadrature_points or 1)
-    point, outcome, family = minimum.point, sample.outcome, sample.family
     mean, *others = components_of(sample, objective, minimum)
-    linear = point.rows.predictors[0]
-    if start:
-        mean, linear = (
-            replace(mean, kept=start.kept, aliased=start.aliased, separated=start.separated),
-            start.linear.copy(),
-        )
-        linear[np.isfinite(linear)] = point.rows.predictors[0]
-    if family.name == "ordinal":
-        linear = linear - objective.likelihood.blocks[1].basis.to_model(
-            point.others[objective.likelihood.blocks[1].span]
-        ).sum() / (len(outcome.levels) - 1)
-    if family.shape_kind:
-        family = (
-            family.with_shape(np.nan)
-            if "dispersion" in sample.frame.sides
-            else family.at_predictor(others[0].coefficients[0])
-        )
-        # A search for an infinite theta stops wherever the likelihood has become flat.
-        if isinstance(family, NegativeBinomial) and family.shape > 1e6 * max(outcome.average, 1):
-            family = family.with_shape(family.POISSON_THETA)
-
-    count, effects = objective.likelihood.size + len(mean.kept) - objective.likelihood.blocks[0].basis.rank, None
-    if sample.frame.random:
-        structure = objective.structure
-        effects = RandomEffects(
-            objective.arrangement,
-            term_estimates(objective.arrangement, objective, minimum, 1.0, minimum.changes),
-            minimum.root,
-            point.precision,
-            structure.mix(minimum.root, point.rows.effects),
-            structure.mix(minimum.root, objective.coupling(point)[1] @ minimum.others_root),
-            outcome.count - len(mean.kept) - point.precision.explained.trace(),
-            family.shape_power * others[0].root[0]
-            if np.isfinite(family.shape) and family.shape_kind
-            else np.zeros(mean.root.shape[1]),
-            residual_variance(family, outcome),
-        )
-    fixed = (
-        sample.frame.design.times(mean.coefficients) if np.isfinite(linear).all() and not mean.separated.size else None
-    )
+    likelihood, linear = objective.likelihood, minimum.point.rows.predictors[0]
+    if start:  # the rows that it separates were left out
+        mean = replace(mean, kept=start.kept, aliased=start.aliased, separated=start.separated)
+        linear, fitted = start.linear.copy(), linear
+        linear[np.isfinite(linear)] = fitted
+    if sample.family.name == "ordinal":  # as the thresholds are centred
+        linear = linear + others[0].coefficients[0]
+    family = _with_its_shape(sample, others)
+    effects = _random_effects(sample, family, objective, minimum, [mean, *others]) if sample.frame.random else None
+    count = likelihood.size + len(mean.kept) - likelihood.blocks[0].basis.rank
+    fixed = None if mean.separated.size else sample.frame.design.times(mean.coefficients)
     statistics, pearson = measure(sample, family, effects, minimum.value, count, fixed, linear)
-    if others and others[0].name == "dispersion" and others[0].separated.size:
-        statistics = statistics.model_copy(update={"theta": None, "precision": None})
+    if family.shape_kind in ("theta", "precision") and others[0].separated.size:
+        setattr(statistics, family.shape_kind, 0.0 if family.shape < 1 else None)
     return Fit(
         sample,
         family,
@@ -91,6 +63,42 @@ def fit_generalized(sample: Sample) -> Fit:
     )
 
 
+def _with_its_shape(sample: Sample, others: list[Component]) -> Family:
+    """The shape is NaN where it has a formula."""
+    family = sample.family
+    if not family.shape_kind:
+        return family
+    if "dispersion" in sample.frame.sides:
+        return family.with_shape(np.nan)
+    family = family.at_predictor(others[0].coefficients[0])
+    # A search for an infinite theta stops wherever the likelihood has become flat.
+    if isinstance(family, NegativeBinomial) and family.shape > 1e6 * max(sample.outcome.average, 1):
+        return family.with_shape(family.POISSON_THETA)
+    return family
+
+
+def _random_effects(
+    sample: Sample,
+    family: Family,
+    objective: LaplaceObjective,
+    minimum: Minimum[LaplacePoint],
+    components: list[Component],
+) -> RandomEffects:
+    structure, point, mean = objective.structure, minimum.point, components[0]
+    has_one_shape = family.shape_kind and np.isfinite(family.shape)
+    return RandomEffects(
+        objective.arrangement,
+        term_estimates(objective.arrangement, objective, minimum, 1.0, minimum.changes),
+        minimum.root,
+        point.precision,
+        structure.mix(minimum.root, point.rows.effects),
+        structure.mix(minimum.root, objective.coupling(point)[1] @ minimum.others_root),
+        sample.outcome.count - len(mean.kept) - point.precision.explained.trace(),
+        family.shape_power * components[1].root[0] if has_one_shape else np.zeros(mean.root.shape[1]),
+        residual_variance(family, sample.outcome),
+    )
+
+
 def components_of(sample: Sample, objective: LaplaceObjective, minimum: Minimum[LaplacePoint]) -> list[Component]:
     """The mean's first. An ordinal model's intercept is minus the mean threshold, and its thresholds are centred."""
     likelihood, point = objective.likelihood, minimum.point
@@ -102,9 +110,30 @@ def components_of(sample: Sample, objective: LaplaceObjective, minimum: Minimum[
         found.append(
             Component(block.name, coefficients, root, basis.kept, basis.null, _separated(sample, block, loose))
         )
-    if sample.family.name != "ordinal":
-        return found
-    mean, gaps = found
+    if _is_logarithmic(objective, point, loose):
+        found[0] = _without_its_level(sample, objective, found[0], loose)
+    return _with_centred_thresholds(*found) if sample.family.name == "ordinal" else found
+
+
+def _is_logarithmic(objective: LaplaceObjective, point: LaplacePoint, loose: Floats) -> bool:
+    """Whether truncated counts have sent theta to 0, and every mean with it, which gives the logarithmic series."""
+    likelihood = objective.likelihood
+    if likelihood.family.name != "truncated_negative_binomial" or likelihood.family.link.name != "log":
+        return False
+    shape = likelihood.predictors[1]
+    return shape.is_constant and point.rows.predictors[1] < 0 and bool(_moved(likelihood.blocks[1], loose).size)
+
+
+def _without_its_level(sample: Sample, objective: LaplaceObjective, mean: Component, loose: Floats) -> Component:
+    """There only the means' common level is infinite. Their ratios keep their estimates."""
+    block, shape = objective.likelihood.blocks[:2]
+    with_theta_held = loose @ null_space(loose[shape.span])
+    level = block.basis.to_model(nearest(block.basis, sample.outcome, 1.0, None))
+    level[np.abs(level) * np.sqrt(sample.frame.design.gram().diagonal() / len(sample.outcome)) < 1e-7] = 0
+    return replace(mean, separated=np.column_stack([_separated(sample, block, with_theta_held), level]))
+
+
+def _with_centred_thresholds(mean: Component, gaps: Component) -> list[Component]:
     count, intercept = len(gaps.coefficients) + 1, np.eye(len(mean.coefficients))[0]
     centred, average = (np.eye(count) - 1 / count)[:, 1:], np.outer(intercept, np.full(count - 1, 1 / count))
     separated = np.hstack([mean.separated, -average @ gaps.separated])
@@ -122,12 +151,16 @@ def components_of(sample: Sample, objective: LaplaceObjective, minimum: Minimum[
     ]
 
 
+def _moved(block: Block, loose: Floats) -> Ints:
+    """The rows whose predictor some loose direction moves."""
+    design = block.basis.design
+    return np.flatnonzero(design.row_norms(loose[block.span]) ** 2 > 1e-7 / design.rows if loose.size else [])
+
+
 def _separated(sample: Sample, block: Block, loose: Floats) -> Floats:
     """The directions of a component's coefficients that move only rows which some loose direction moves."""
     basis = block.basis
-    if not loose.size or not len(
-        moved := np.flatnonzero(basis.design.row_norms(loose[block.span]) ** 2 > 1e-7 / basis.design.rows)
-    ):
+    if not len(moved := _moved(block, loose)):
         return basis.null[:, :0]
     frame = sample.frame if block.name == "mean" else sample.frame.sides.get(block.name)
     design = frame.design.select(basis.kept) if frame else basis.design

@@ -26,18 +26,11 @@ def measure(
     `value` is minus twice the log-likelihood, `count` the parameters other than the random effects' covariance, and
     `fixed` the fixed effects' part of the linear predictor, if that is finite.
     """
-    outcome, spec, pearson = sample.outcome, sample.spec, np.nan
+    outcome, pearson = sample.outcome, np.nan
     count += len(effects.arrangement.structure.blocks.rows) if effects else 0
-    kind = (
-        "exact"
-        if family.is_linear or not effects
-        else "laplace"
-        if (spec.quadrature_points or 1) == 1
-        else "quadrature"
-    )
     measures: dict[str, object] = {
         **likelihood_statistics(-value / 2, count, outcome.count),
-        "likelihood_kind": "restricted" if spec.method == "reml" else kind,
+        "likelihood_kind": _likelihood_kind(sample, family),
         "df_residual": outcome.count - count,
     }
     if family.shape_kind and family.shape < NegativeBinomial.POISSON_THETA:
@@ -62,13 +55,21 @@ def measure(
     return Statistics.model_validate(measures), pearson
 
 
+def _likelihood_kind(sample: Sample, family: Family) -> str:
+    if sample.spec.method == "reml":
+        return "restricted"
+    if family.is_linear or not sample.frame.random:
+        return "exact"
+    return "laplace" if (sample.spec.quadrature_points or 1) == 1 else "quadrature"
+
+
 def residual_variance(family: Family, outcome: Outcome) -> float:
     """Of one observation, or one trial, on the scale of the linear predictor."""
     if family.name in ("binomial", "ordinal") and family.link.latent_variance and not family.has_sides:
         return family.link.latent_variance
-    if not family.is_glm:
+    if family.has_sides or not (family.is_glm or family.name == "beta"):
         return np.nan
-    dispersion = family.dispersion
+    dispersion = 1 / (1 + family.shape) if family.name == "beta" else family.dispersion
     if outcome.precision is not None and family.name == "gaussian":  # elsewhere a weight multiplies a log-density
         dispersion *= _average(1 / outcome.precision, outcome)
     if family.is_linear:

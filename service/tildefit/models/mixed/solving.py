@@ -1,20 +1,22 @@
 """Where the search starts, and which of its answers stands."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tildefit.errors import Problem
 from tildefit.models.basis import find_basis
+from tildefit.models.families import Family
 from tildefit.models.glm import Solution, solve_glm
 from tildefit.models.mixed.laplace import LaplaceObjective, LaplacePoint
-from tildefit.models.mixed.linear import LinearObjective, LinearPoint
+from tildefit.models.mixed.linear import NO_OTHERS, LinearObjective, LinearPoint
 from tildefit.models.mixed.objective import AnyPoint, Objective
 from tildefit.models.mixed.quadrature import QuadratureObjective
 from tildefit.models.mixed.search import Minimum, Search
 from tildefit.models.mixed.starts import starting_points, without_shape
 from tildefit.models.mixed.structured import StructuredObjective
-from tildefit.models.mixed.terms import Arrangement, arrange, unidentified
+from tildefit.models.mixed.terms import Arrangement, arrange, no_residual_variance, unidentified
 from tildefit.models.predictors import row_likelihood
 from tildefit.models.sample import Sample
 from tildefit.numerics import Floats, inverse_root
@@ -29,7 +31,10 @@ def pose_linear(sample: Sample, arrangement: Arrangement, restricted: bool) -> L
     frame, outcome, dependence = sample.frame, sample.outcome, sample.dependence
     parts = arrangement.structure, find_basis(frame.design, outcome.weights), outcome, restricted
     objective = StructuredObjective(*parts, dependence) if dependence else LinearObjective(*parts)
-    return objective.with_response(outcome.y if frame.offset is None else outcome.y - frame.offset)
+    objective = objective.with_response(outcome.y if frame.offset is None else outcome.y - frame.offset)
+    if np.abs(objective.residuals).max() <= 1e-14 * np.abs(outcome.y).max():
+        raise no_residual_variance()
+    return objective
 
 
 def pose_generalized(
@@ -63,9 +68,11 @@ def solve_linear(
     if near and (point := objective.at(*near)) and (found := Search(objective, point, gain=1e-4).run(False)):
         return found
     root = np.sqrt(0.3 * outcome.count / outcome.total_weight) * np.eye(size)
-    firsts = filter(None, (objective.at(root, others) for others in objective.starts()))
-    if not (first := min(firsts, key=lambda point: point.value, default=None)):
-        raise _no_residual_variance()
+    others = NO_OTHERS
+    if isinstance(objective, StructuredObjective):
+        others = min(objective.starts(), key=partial(objective.value_at, root))
+    if not (first := objective.at(root, others)):
+        raise no_residual_variance()
     left = objective.determinant_slope(first) - 1e-8 * first.precision.explained
     if objective.restricted and inverse_root(left) is None:
         raise unidentified(
@@ -73,8 +80,10 @@ def solve_linear(
             "estimated. Keep a grouping among the fixed terms or the random ones, not both, or drop a random slope."
         )
     best, reached = _lowest(objective, first, errors)
+    if isinstance(objective, StructuredObjective):
+        objective.require_an_estimate(best.point if best else reached)
     if reached.noise > 1e-4:
-        raise _no_residual_variance()
+        raise no_residual_variance()
     if not best:
         raise not_converged()
     return best
@@ -88,7 +97,7 @@ def solve_generalized(
     family, is_exact = likelihood.family, not objective.structure.size
     for others, information in starting_points(likelihood, start.linear[np.isfinite(start.linear)] if start else None):
         if not 0 < information < np.inf:
-            raise _no_residual_variance()
+            raise no_residual_variance()
         variance = min(0.3 / information, 0.5) if family.link.toward_zero < 0 else 0.3 / information
         roots = (np.sqrt(share * variance) * np.eye(len(objective.structure.values)) for share in (1, 1e-2, 1e-4))
         if not (first := next(filter(None, (objective.at(root, others, None, np.inf) for root in roots)), None)):
@@ -96,10 +105,8 @@ def solve_generalized(
         found, reached = _lowest(
             objective, first, errors and points == 1 and not is_exact, 0 if family.is_glm else 1e-10
         )
-        if family.shape_kind == "dispersion":
-            fall = family.shape_power * (reached.rows.predictors[1] - first.rows.predictors[1])
-            if np.min(fall) < -27:
-                raise _no_residual_variance()
+        if _loses_its_variance(family, first, reached, found is None):
+            raise no_residual_variance()
         best = found if found and (not best or found.value < best.value - 1e-6) else best
         # On a plateau, such as that of no extra zeros, a higher peak may lie out of sight.
         if family.is_glm or (best and not loose_directions(objective, best.point).size):
@@ -123,6 +130,15 @@ def loose_directions(objective: LaplaceObjective, point: LaplacePoint) -> Floats
     return directions[:, np.abs(values) < _LOOSE]
 
 
+def _loses_its_variance(family: Family, first: LaplacePoint, last: LaplacePoint, has_failed: bool) -> bool:
+    """Whether a search has sent the variance of some rows to zero, where a density has no bound."""
+    if family.name == "beta":
+        return has_failed and np.max(last.rows.predictors[1]) > 20
+    if family.shape_kind != "dispersion":
+        return False
+    return np.min(family.shape_power * (last.rows.predictors[1] - first.rows.predictors[1])) < -27
+
+
 def _lowest(
     objective: Objective[AnyPoint], first: AnyPoint, errors: bool, gain: float = 0.0
 ) -> tuple[Minimum[AnyPoint] | None, AnyPoint]:
@@ -135,13 +151,6 @@ def _lowest(
                 ceiling = best.value - 1e-6 if best else np.inf
                 best = Search(objective, point, gain=gain).run(errors, ceiling=ceiling) or best
     return best, search.point
-
-
-def _no_residual_variance() -> Problem:
-    return unidentified(
-        "The effects fit the response exactly, to within rounding, so there is no residual variance. If the "
-        "response is constant within groups, model one row for each group, without the random term."
-    )
 
 
 def not_converged() -> Problem:

@@ -9,6 +9,7 @@ from tildefit.errors import Problem
 from tildefit.models.basis import Basis
 from tildefit.models.families import Family, Poisson
 from tildefit.models.glm import solve_glm
+from tildefit.models.mixed.terms import no_residual_variance
 from tildefit.models.newton import Likelihood
 from tildefit.models.outcome import Outcome
 from tildefit.models.predictors import RowLikelihood
@@ -37,6 +38,8 @@ def starting_points(likelihood: RowLikelihood, linear: Floats | None = None) -> 
         )
     elif family.name == "beta":
         dispersion = min(pearson, 0.7)
+    if dispersion <= 0:
+        raise no_residual_variance()
     information = outcome.total(family.information(fitted)) / outcome.count / dispersion
     shape = {"theta": 3.0, "precision": 1 / dispersion - 1 if family.name == "beta" else 10.0}.get(
         likelihood.family.shape_kind or "", dispersion
@@ -49,14 +52,15 @@ def starting_points(likelihood: RowLikelihood, linear: Floats | None = None) -> 
         }
         pairs = zip(likelihood.blocks, likelihood.predictors, strict=True)
         parts = [
-            _nearest(block.basis, outcome, targets[block.name], predictor.frame.offset) for block, predictor in pairs
+            nearest(block.basis, outcome, targets[block.name], predictor.frame.offset) for block, predictor in pairs
         ]
         yield np.concatenate(parts), information
         if likelihood.blocks[-1] is mean:
             return
 
 
-def _nearest(basis: Basis, outcome: Outcome, values: Floats | float, offset: Floats | None) -> Floats:
+def nearest(basis: Basis, outcome: Outcome, values: Floats | float, offset: Floats | None) -> Floats:
+    """The coefficients whose predictor is nearest to these values."""
     values = values - (np.zeros(len(outcome)) if offset is None else offset)
     return basis.solve(basis.design.transposed_times(outcome.weighted(values)))
 
@@ -78,6 +82,6 @@ def _from_shares_of_levels(likelihood: RowLikelihood) -> Floats:
     outcome, basis, offset = likelihood.outcome, likelihood.blocks[0].basis, likelihood.predictors[0].frame.offset
     shares = outcome.tally[1] / outcome.total_weight
     if likelihood.family.name == "multinomial":
-        return np.concatenate([_nearest(basis, outcome, odds, offset) for odds in np.log(shares[1:] / shares[0])])
+        return np.concatenate([nearest(basis, outcome, odds, offset) for odds in np.log(shares[1:] / shares[0])])
     thresholds = likelihood.family.link.of(shares.cumsum()[:-1])
-    return np.append(_nearest(basis, outcome, -thresholds[0], offset), thresholds[1:] - thresholds[0])
+    return np.append(nearest(basis, outcome, -thresholds[0], offset), thresholds[1:] - thresholds[0])

@@ -46,6 +46,14 @@ def unidentified(detail: str) -> Problem:
     return Problem("invalid_model", detail, pointer="/model/formula")
 
 
+def no_residual_variance() -> Problem:
+    return unidentified(
+        "The effects fit the response exactly, to within rounding, so there is no residual variance. If the "
+        "response is constant within groups, model one row for each group, without the random term. If it is "
+        "constant in a level that has a variance of its own, merge that level with another."
+    )
+
+
 def _whitened(part: RandomRows, outcome: Outcome, term: RandomTerm, names: list[str]) -> tuple[Floats, Floats, Floats]:
     gram = part.effects.gram(outcome.repeats)
     basis = find_basis(part.effects, outcome.weights, gram if outcome.precision is None else None)
