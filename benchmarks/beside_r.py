@@ -49,7 +49,14 @@ RACES = [
         3,
         10,
     ),
-    Race("Ordinal", {"formula": f"grade ~ {FIXED}", "family": "ordinal"}, "ordinal", f"clm(grade ~ {FIXED}, data = d)", 5, 3),
+    Race(
+        "Ordinal",
+        {"formula": f"grade ~ {FIXED}", "family": "ordinal"},
+        "ordinal",
+        f"clm(grade ~ {FIXED}, data = d)",
+        5,
+        3,
+    ),
 ]
 
 
