@@ -5,14 +5,18 @@ from typing import Annotated, Literal
 from pydantic import Field, FiniteFloat
 
 from tildefit_schemas.base import Level, Number, Schema, optional_key
+from tildefit_schemas.matrices import FormulaName
 from tildefit_schemas.summary import Ratio
 
 Scale = Literal["response", "link"]
+MeansComponent = Literal["mean", "overall", "zero_inflation", "dispersion"]
 Adjustment = Literal["tukey", "holm", "bonferroni", "none"]
 MarginStatus = Literal["ok", "not_estimable", "separated", "undefined", "out_of_range", "stepwise"]
 
 
 class Margin(Schema):
+    outcome: str | None = optional_key()
+    """The level of an ordinal or multinomial response."""
     status: MarginStatus
     """Why the numbers are null."""
     estimate: Number
@@ -39,6 +43,9 @@ class MeansOptions(Schema):
     """On the link scale. By default the formula's offset, evaluated at its columns' means."""
     scale: Scale = "response"
     """`response` undoes the link, and a function of the response such as `log(y)`."""
+    component: MeansComponent = "mean"
+    """What one formula gives through its link; or the response's `overall` mean, which for an ordinal response is
+    each level's probability."""
     pairs: bool = False
     adjust: Adjustment = "tukey"
     """Of the pairs' p-values and intervals."""
@@ -50,7 +57,7 @@ class Mean(Margin):
 
 
 class Pair(TestedMargin):
-    """The first mean less the second, on the link scale."""
+    """The first mean less the second, on the scale on which they were averaged."""
 
     first: str
     second: str
@@ -62,6 +69,8 @@ class Pair(TestedMargin):
 
 class Means(Schema):
     scale: Scale
+    """An ordinal model's `mean` is latent, and always on the link scale."""
+    component: MeansComponent
     response: str
     """What the means are of: `y` where `log(y)` was undone."""
     confidence_level: float
@@ -76,7 +85,7 @@ class Means(Schema):
 
 class SlopesOptions(Schema):
     variables: list[str] | None = None
-    """By default, every column of the fixed terms."""
+    """By default, every column of the fixed terms that the mean depends on."""
     scale: Scale = "response"
 
 
@@ -105,7 +114,10 @@ class EffectsOptions(Schema):
     points: Annotated[int, Field(ge=2, le=10_000)] = 20
     """How many values a number takes, evenly over its range."""
     scale: Scale = "response"
+    component: FormulaName = "mean"
+    """The formula whose terms are shown."""
     partial_residuals: bool = True
+    """There are none for another formula, for levels, or where zeros are inflated or truncated."""
 
 
 class PartialResiduals(Schema):
@@ -120,6 +132,8 @@ class Effect(Schema):
     """One entry for each point of the grid."""
 
     term: str
+    outcome: str | None = optional_key()
+    """The level of an ordinal or multinomial response."""
     grid: dict[str, list[Level | None]]
     status: list[MarginStatus]
     estimate: list[Number]
@@ -131,6 +145,7 @@ class Effect(Schema):
 
 class Effects(Schema):
     scale: Scale
+    component: FormulaName
     response: str
     confidence_level: float
     held_at: dict[str, Level]

@@ -3,12 +3,17 @@
 from math import prod
 
 import numpy as np
+from scipy import special
 
-from tildefit.analyses.combinations import rows_moved
-from tildefit.analyses.margins import estimate_margins, mean_columns
+from tildefit.analyses.combinations import Estimates, rows_moved
+from tildefit.analyses.joint_margins import JointMargin
+from tildefit.analyses.margins import Columns, estimate_margins, mean_columns
 from tildefit.analyses.reply import require_room, spread
+from tildefit.analyses.views import of_formula
 from tildefit.data.columns import Column, Numbers
 from tildefit.design.grid import Axis, Grid
+from tildefit.design.matrix import dense_design
+from tildefit.design.plan import Frame
 from tildefit.design.predictors import Predictor, as_cells, find_predictors, require_predictor
 from tildefit.design.variables import made_factors
 from tildefit.errors import Problem, quote
@@ -19,34 +24,46 @@ from tildefit_schemas.margins import Effect, Effects, EffectsOptions, PartialRes
 
 
 def run(fit: Fit, options: EffectsOptions) -> Effects:
+    fit = of_formula(fit, options.component)
     plan, sample = fit.plan, fit.sample
+    margin = JointMargin.of(fit, options.scale) if fit.family.measures == "levels" else None
+    # A working residual is from the response's own mean.
+    has_residuals = options.partial_residuals and options.component == "mean" and not JointMargin.of(fit, "response")
     predictors = find_predictors(plan, sample.table.take(sample.positions), plan.formula.fixed.variables)
     made = made_factors(plan.formula.fixed.variables)
     factors = [name for name, predictor in predictors.items() if predictor.has_levels or name in made]
     terms = _terms(fit, predictors, options.terms)
     shown = {name for term in terms for name in term}
     values = {name: _shown(predictors[name], name in factors, options.points) for name in shown}
-    per_row = sample.table.rows * options.partial_residuals
+    per_row = sample.table.rows * has_residuals
     sizes = (prod(len(values[name]) for name in term) * (5 + len(term)) + per_row * (1 + len(term)) for term in terms)
-    require_room(sum(sizes), "Ask for fewer `terms` or `points`, or turn `partial_residuals` off.")
+    require_room(
+        sum(sizes) * (len(margin.outcomes) if margin else 1),
+        "Ask for fewer `terms` or `points`, or turn `partial_residuals` off.",
+    )
 
     repeats = sample.outcome.repeats
     typical = {name: _typical(predictor, name in factors, repeats) for name, predictor in predictors.items()}
     offset = 0.0 if sample.frame.offset is None else float(np.average(sample.frame.offset, weights=repeats))
-    residuals = _working_residuals(fit) + offset if options.partial_residuals else None
+    residuals = _working_residuals(fit) + offset if has_residuals else None
     rows = []
     for term in terms:
         others = [axis for name, axis in typical.items() if name not in term]
         grid = Grid(plan, [*(Axis.apart({name: values[name]}) for name in term), *others], offsets=False)
-        columns = mean_columns(fit, *estimate_margins(fit, grid.contrasts()[0], offset), options.scale)
-        effect = {name: column.tolist() for name, column in columns.items() if name != "df"}
-        if residuals is not None:
-            effect["partial_residuals"] = _partial_residuals(fit, [predictors[n] for n in term], others, residuals)
-        points = {name: as_cells(grid.values(name)) for name in term}
-        rows.append(Effect.model_construct(term=":".join(term), grid=points, **effect))
+        contrasts, points = grid.contrasts()[0], {name: as_cells(grid.values(name)) for name in term}
+        if margin:
+            by_outcome = _of_levels(margin, contrasts, offset)
+        else:
+            by_outcome = {None: mean_columns(fit, *estimate_margins(fit, contrasts, offset), options.scale)}
+        for outcome, columns in by_outcome.items():
+            effect = {name: column.tolist() for name, column in columns.items() if name != "df"}
+            if residuals is not None:
+                effect["partial_residuals"] = _partial_residuals(fit, [predictors[n] for n in term], others, residuals)
+            rows.append(Effect.model_construct(term=":".join(term), outcome=outcome, grid=points, **effect))
     return Effects.model_validate(
         {
             "scale": options.scale,
+            "component": options.component,
             "response": plan.formula.response.text,
             "confidence_level": fit.spec.confidence_level,
             "held_at": {name: as_cells(axis.columns[name])[0] for name, axis in typical.items() if name not in factors},
@@ -55,6 +72,22 @@ def run(fit: Fit, options: EffectsOptions) -> Effects:
             "rows": rows,
         }
     )
+
+
+def _of_levels(margin: JointMargin, contrasts: Floats, offset: float) -> dict[str | None, Columns]:
+    """A probability's limits are made on the logit scale, as in the effects package."""
+    count, found = len(contrasts), {}
+    frame = Frame(dense_design(np.nan_to_num(contrasts)), np.full(count, offset))
+    statuses = np.where(np.isnan(contrasts).any(axis=1), "undefined", margin.statuses(frame))
+    sums = margin.sums(frame, frame.linear(margin.fit.coefficients), np.ones(count), np.arange(count), count)
+    for outcome, own in zip(margin.outcomes, sums, strict=True):
+        estimates = estimate_margins(margin.joint, *margin.as_contrasts(own, statuses))[0]
+        found[outcome] = columns = mean_columns(margin.fit, estimates, statuses, "link")
+        if margin.scale == "response":
+            columns["estimate"] = chance = np.where(statuses == "ok", own[:, -1], np.nan)
+            odds = Estimates(special.logit(chance), estimates.std_error / (chance * (1 - chance)), np.inf)
+            columns["conf_low"], columns["conf_high"] = special.expit(odds.interval(margin.fit.spec.confidence_level))
+    return found
 
 
 def _terms(fit: Fit, predictors: dict[str, Predictor], asked: list[str] | None) -> list[tuple[str, ...]]:

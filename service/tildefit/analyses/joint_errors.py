@@ -23,7 +23,7 @@ def joint_errors(
     count, found = len(fit.sample.outcome.levels) + 3, []
     for run in blocks(max(frame.rows, 1), max(_BLOCK_VALUES // (count * (count + fit.root.shape[1])), 1)):
         part = frame if run.stop - run.start >= frame.rows else frame.take(np.arange(run.start, run.stop))
-        slopes = _slopes(Law.of(fit, part), quantity, linear[run], None if variance is None else variance[run])
+        slopes = predictor_slopes(Law.of(fit, part), quantity, linear[run], None if variance is None else variance[run])
         own = _moves(part.design, fit.root)
         if fit.random and part.random:
             own -= fit.random.dragged(part)
@@ -34,7 +34,7 @@ def joint_errors(
     return np.hstack(found)
 
 
-def _slopes(law: Law, quantity: Quantity, linear: Floats, variance: Floats | None) -> Floats:
+def predictor_slopes(law: Law, quantity: Quantity, linear: Floats, variance: Floats | None) -> Floats:
     """As predictor × number × row."""
     step = law.step(linear)
     slopes = [(quantity(law, linear + step, variance) - quantity(law, linear - step, variance)) / (2 * step)]

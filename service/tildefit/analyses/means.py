@@ -1,15 +1,18 @@
 """Estimated marginal means, as emmeans makes them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tildefit.analyses.back_transform import Step, undo_named_scale
+from tildefit.analyses.joint_margins import JointMargin
 from tildefit.analyses.margins import Columns, estimate_margins, mean_columns, records
 from tildefit.analyses.pairs import compare_pairs
 from tildefit.analyses.reply import require_room
 from tildefit.analyses.summary import ratio_name
+from tildefit.analyses.views import of_formula
 from tildefit.design.grid import Grid
 from tildefit.design.predictors import as_cells, find_predictors, require_predictor
 from tildefit.design.reference_grid import ReferenceGrid
@@ -17,17 +20,33 @@ from tildefit.errors import Problem
 from tildefit.formula.syntax import Call, Name
 from tildefit.models.fit import Fit
 from tildefit.numerics import Floats
-from tildefit_schemas.margins import Means, MeansOptions
+from tildefit_schemas.margins import Adjustment, Means, MeansOptions, Scale
 
 _LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
 _MEND = "Ask for fewer columns in `by` and `within`, or pick levels with `at`."
 
 
+class _Averages(NamedTuple):
+    """One outcome's means, as combinations of a fit's coefficients plus a constant."""
+
+    fit: Fit
+    contrasts: Floats
+    offset: Floats
+    outcome: str | None = None
+    statuses: Any = None
+
+
 def run(fit: Fit, options: MeansOptions) -> Means:
+    fit, margin, scale = _choose_target(fit, options)
     plan, sample = fit.plan, fit.sample
     if options.offset is not None and not plan.formula.offsets:
         raise Problem("invalid_model", "The formula has no offset() for `offset` to replace. Leave it out.")
     variables = [*plan.formula.fixed.variables, *(plan.formula.offsets if options.offset is None else ())]
+    if margin:
+        variables += [
+            *(node for side in plan.formula.sides for node in side.terms.variables),
+            *plan.formula.every_offset,
+        ]
     predictors = find_predictors(plan, sample.table.take(sample.positions), variables)
     by, within = (
         [require_predictor(name, predictors).name for name in names] for names in (options.by, options.within)
@@ -40,36 +59,71 @@ def run(fit: Fit, options: MeansOptions) -> Means:
     # Without aliasing, every combination of levels has an estimate.
     nesting = reference.nesting() if fit.aliased.size else {}
     grid = Grid(plan, reference.axes(apart, nesting), offsets=options.offset is None)
-    require_room(grid.size * (7 + len(apart)), _MEND)
-    contrasts, offset = grid.contrasts()
-    offset = offset + (options.offset or 0)
-
-    found, status = estimate_margins(fit, contrasts, offset)
-    columns = mean_columns(fit, replace(found, df=_fixed_df(fit) or found.df), status, options.scale)
-    response = plan.formula.response
-    if options.scale == "response" and (undoing := undo_named_scale(fit)):
-        columns, response = _undone(columns, undoing[0]), undoing[1]
-    if plan.formula.offsets:
-        columns["offset"] = offset
+    require_room(grid.size * (7 + len(apart)) * (len(margin.outcomes) if margin else 1), _MEND)
     places = records(**{name: as_cells(grid.values(name)) for name in apart}) or [{}]
+    undoing = undo_named_scale(fit) if scale == "response" and not margin else None
+    rows, pairs = [], []
+    for averages in _joint_averages(margin, grid, options.offset) if margin else _linear_averages(fit, grid, options):
+        found, status = estimate_margins(averages.fit, averages.contrasts, averages.offset)
+        found = replace(found, df=_fixed_df(fit) or found.df)
+        if margin:
+            columns = mean_columns(fit, found, averages.statuses, "link")
+        else:
+            columns = mean_columns(fit, found, status, scale) | (
+                {"offset": averages.offset} if plan.formula.offsets else {}
+            )
+        columns = _undone(columns, undoing[0]) if undoing else columns
+        rows += records(at=places, outcome=[averages.outcome] * len(places), **columns)
+        if options.pairs:
+            pairs += _pairs(averages, options.adjust, grid, by, places, (None, np.e) if margin else _ratio(fit))
+            require_room(14 * len(pairs), _MEND)
     others = {name: as_cells(values) for name, values in reference.values.items() if name not in apart}
     result = {
-        "scale": options.scale,
-        "response": response.text,
+        "scale": scale,
+        "component": options.component,
+        "response": (undoing[1] if undoing else plan.formula.response).text,
         "confidence_level": fit.spec.confidence_level,
         "averaged_over": {name: values for name, values in others.items() if len(values) > 1},
         "held_at": {name: values[0] for name, values in others.items() if len(values) == 1},
         "nested": nesting,
-        "rows": records(at=places, **columns),
+        "rows": rows,
     }
     if options.pairs:
-        result |= {"adjust": options.adjust, "pairs": _pairs(fit, options, grid, by, places, contrasts, offset)}
+        result |= {"adjust": options.adjust, "pairs": pairs}
     return Means.model_validate(result)
+
+
+def _choose_target(fit: Fit, options: MeansOptions) -> tuple[Fit, JointMargin | None, Scale]:
+    if options.component == "overall":
+        if options.scale == "link":
+            raise Problem("invalid_model", "The `overall` mean has no link scale. Leave `scale` or `component` out.")
+        return fit, JointMargin.of(fit, "response"), "response"
+    fit = of_formula(fit, options.component)
+    margin = JointMargin(fit, options.scale) if fit.family.name == "multinomial" else None
+    return fit, margin, "link" if fit.family.name == "ordinal" else options.scale
+
+
+def _linear_averages(fit: Fit, grid: Grid, options: MeansOptions) -> Iterator[_Averages]:
+    contrasts, offset = grid.contrasts()
+    yield _Averages(fit, contrasts, offset + (options.offset or 0))
+
+
+def _joint_averages(margin: JointMargin, grid: Grid, offset: float | None) -> Iterator[_Averages]:
+    """As in emmeans, each point of the grid is put on the scale of the result before it is averaged."""
+    sums: Any = 0.0
+    statuses = np.full(grid.size, "ok", object)
+    for frame, cells, shares, undefined in grid.points(margin.block_rows):
+        linear = (frame if offset is None else replace(frame, offset=None)).linear(margin.fit.coefficients)
+        sums += margin.sums(frame, linear + (offset or 0), shares, cells, grid.size)
+        found = margin.statuses(frame)
+        statuses[cells[found != "ok"]], statuses[undefined] = found[found != "ok"], "undefined"
+    for outcome, own in zip(margin.outcomes, sums, strict=True):
+        yield _Averages(margin.joint, *margin.as_contrasts(own, statuses), outcome, statuses)
 
 
 def _fixed_df(fit: Fit) -> float | None:
     """emmeans gives t tests to Gaussian and gamma GLMs only, though the others may estimate a dispersion too."""
-    return None if fit.family.name in ("gaussian", "gamma") else np.inf
+    return None if fit.spec.df_method or fit.family.name in ("gaussian", "gamma") else np.inf
 
 
 def _undone(columns: Columns, undo: Step) -> Columns:
@@ -85,13 +139,12 @@ def _undone(columns: Columns, undo: Step) -> Columns:
 
 
 def _pairs(
-    fit: Fit,
-    options: MeansOptions,
+    averages: _Averages,
+    adjust: Adjustment,
     grid: Grid,
     by: list[str],
     places: list[dict[str, Any]],
-    contrasts: Floats,
-    offset: Floats,
+    ratio: tuple[str | None, float],
 ) -> list[dict[str, Any]]:
     if not by:
         raise Problem("invalid_model", "`pairs` compares the levels of `by`. Name a column there.")
@@ -101,12 +154,13 @@ def _pairs(
     require_room(sum(7 * len(cells) * (len(cells) - 1) for cells in families.values()), _MEND)
     values = [grid.values(name) for name in by]
     labels = np.array([" ".join(column.label(cell) for column in values) for cell in range(grid.size)], object)
-    rows, (ratio, base) = [], _ratio(fit)
+    rows, (name, base), (fit, contrasts, offset, outcome, _) = [], ratio, averages
     for within, cells in families.items():
         first, second = (np.array(cells)[side] for side in np.triu_indices(len(cells), 1))
-        columns = compare_pairs(fit, contrasts, offset, (first, second), options.adjust, _fixed_df(fit))
-        if ratio:
-            columns[ratio] = records(**{key: base ** columns[key] for key in ("estimate", "conf_low", "conf_high")})
+        columns = compare_pairs(fit, contrasts, offset, (first, second), adjust, _fixed_df(fit))
+        columns["outcome"] = [outcome] * len(first)
+        if name:
+            columns[name] = records(**{key: base ** columns[key] for key in ("estimate", "conf_low", "conf_high")})
         rows += records(
             first=labels[first], second=labels[second], within=[dict(within) or None] * len(first), **columns
         )

@@ -8,18 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tildefit.analyses.combinations import Estimates, difference, rows_moved
-from tildefit.analyses.margins import records, tested_columns
+from tildefit.analyses.joint_margins import JointMargin
+from tildefit.analyses.margins import Columns, records, tested_columns
 from tildefit.analyses.reply import require_room
 from tildefit.data.columns import Column, Numbers
 from tildefit.data.table import Table
-from tildefit.design.matrix import Design
 from tildefit.design.new_rows import frame_new_rows
 from tildefit.design.plan import Frame
 from tildefit.design.predictors import Predictor, find_predictors, is_coded, require_predictor
 from tildefit.design.variables import made_factors
 from tildefit.errors import Problem
 from tildefit.formula.syntax import Binary, Call, walk
+from tildefit.models.families.zeros import is_truncated
 from tildefit.models.fit import Fit
+from tildefit.models.laws import Law
 from tildefit.models.links import LINKS, Link
 from tildefit.numerics import Floats, Ints, blocks, row_lengths
 from tildefit_schemas.margins import MarginStatus, Slopes, SlopesOptions
@@ -35,7 +37,7 @@ class Total(NamedTuple):
     """A weighted sum of fitted means."""
 
     sums: Floats
-    """Its gradient in the coefficients, and last its value."""
+    """For each outcome, its gradient in the coefficients, and last its value."""
     status: MarginStatus = "ok"
 
     def plus(self, other: "Total", sign: int = 1) -> "Total":
@@ -45,23 +47,26 @@ class Total(NamedTuple):
 
 def run(fit: Fit, options: SlopesOptions) -> Slopes:
     formula, sample = fit.plan.formula, fit.sample
-    predictors = find_predictors(fit.plan, sample.table.take(sample.positions), [*formula.predictors, *formula.offsets])
-    fixed = [name for node in formula.fixed.variables for name in node.names if name in predictors]
+    margin = JointMargin.of(fit, options.scale)
+    joint, outcomes = (margin.joint, margin.outcomes) if margin else (fit, (None,))
+    table = sample.table.take(sample.positions)
+    predictors = find_predictors(fit.plan, table, [*formula.predictors, *formula.every_offset])
+    sides = [side.terms for side in formula.sides if margin and (side.name != "dispersion" or is_truncated(fit.family))]
+    nodes = [node for terms in (formula.fixed, *sides) for node in terms.variables]
+    fixed = [name for node in nodes for name in node.names if name in predictors]
     names = fixed if options.variables is None else options.variables
     chosen = list(dict.fromkeys(require_predictor(name, predictors) for name in names))
-    require_room(sum(10 * len(p.distinct[0]) for p in chosen if _is_discrete(p)), "Ask for fewer `variables`.")
+    levels = sum(len(predictor.distinct[0]) for predictor in chosen if _is_discrete(predictor))
+    require_room(10 * len(outcomes) * levels, "Ask for fewer `variables`.")
     link = fit.family.link if options.scale == "response" else LINKS["identity"]
     rows = []
     for predictor in chosen:
-        for level, reference, (sums, status) in _effects_of(fit, link, predictor):
-            gradient = sums[None, :-1]
-            found = Estimates(sums[-1:], row_lengths(gradient @ fit.root), fit.degrees.each(gradient))
-            if status != "ok" or not np.isfinite(sums).all():
-                found, status = Estimates(*np.full((3, 1), np.nan)), "undefined" if status == "ok" else status
-            (numbers,) = records(**tested_columns(found, fit.spec.confidence_level))
-            rows.append(
-                {"variable": predictor.name, "level": level, "reference": reference, "status": status} | numbers
-            )
+        for level, reference, (sums, status) in _effects_of(fit, link, margin, predictor):
+            labels = {"variable": predictor.name, "level": level, "reference": reference}
+            rows += [
+                labels | {"outcome": outcome} | _tested(joint, own, status)
+                for outcome, own in zip(outcomes, sums, strict=True)
+            ]
     return Slopes.model_validate(
         {
             "scale": options.scale,
@@ -74,16 +79,31 @@ def run(fit: Fit, options: SlopesOptions) -> Slopes:
     )
 
 
+def _tested(fit: Fit, sums: Floats, status: MarginStatus) -> Columns:
+    gradient = sums[None, :-1]
+    found = Estimates(sums[-1:], row_lengths(gradient @ fit.root), fit.degrees.each(gradient))
+    if status != "ok" or not np.isfinite(sums).all():
+        found, status = Estimates(*np.full((3, 1), np.nan)), "undefined" if status == "ok" else status
+    return records(status=[status], **tested_columns(found, fit.spec.confidence_level))[0]
+
+
+def _no_sums(fit: Fit, margin: JointMargin | None) -> Floats:
+    return np.zeros((len(margin.outcomes) if margin else 1, len((margin.joint if margin else fit).coefficients) + 1))
+
+
 def _is_discrete(predictor: Predictor) -> bool:
     column = predictor.column
     is_indicator = isinstance(column, Numbers) and column.extent[:2] == (0, 1) and predictor.has_two_values
     return predictor.has_levels or is_indicator or predictor.name in made_factors(predictor.variables)
 
 
-def _effects_of(fit: Fit, link: Link, predictor: Predictor) -> Iterator[tuple[str | None, str | None, Total]]:
+def _effects_of(
+    fit: Fit, link: Link, margin: JointMargin | None, predictor: Predictor
+) -> Iterator[tuple[str | None, str | None, Total]]:
     """Each with its level and the reference level, if it is a difference between two."""
-    nothing, name = Total(np.zeros(len(fit.coefficients) + 1)), predictor.name
-    parts = (_Rows.of(fit, link, name, block) for block in blocks(fit.sample.frame.rows, _BLOCK_ROWS))
+    nothing, name = Total(_no_sums(fit, margin)), predictor.name
+    runs = blocks(fit.sample.frame.rows, margin.block_rows if margin else _BLOCK_ROWS)
+    parts = (_Rows.of(fit, link, margin, name, run) for run in runs)
     if _is_discrete(predictor):
         levels = predictor.distinct[0]
         totals = [nothing] * len(levels)
@@ -112,7 +132,7 @@ def _neighbours(part: "_Rows", predictor: Predictor) -> tuple[Numbers, Numbers]:
     values, (least, most, _) = column.values[part.rows], column.extent
     size = most - least or abs(most) or 1.0
     # Along a straight line any step is exact, and a long one loses fewer digits.
-    step = np.full(len(values), size if operations or part.link.name != "identity" else size / _STEP)
+    step = np.full(len(values), size if operations or not part.is_straight else size / _STEP)
     if operations & _STEEP_AT_ZERO:
         step = np.abs(values).clip(0 if least * most > 0 else 1e-3 * size, size)
     low, high = values - _STEP * step, values + _STEP * step
@@ -129,6 +149,7 @@ class _Rows:
 
     fit: Fit
     link: Link
+    margin: JointMargin | None
     name: str
     rows: Ints
     table: Table
@@ -137,16 +158,20 @@ class _Rows:
     """Each row's part in an average over all."""
 
     @classmethod
-    def of(cls, fit: Fit, link: Link, name: str, block: slice) -> "_Rows":
+    def of(cls, fit: Fit, link: Link, margin: JointMargin | None, name: str, block: slice) -> "_Rows":
         sample, rows = fit.sample, np.arange(block.start, block.stop)
         repeats = np.ones(len(rows)) if sample.outcome.repeats is None else sample.outcome.repeats[block]
         table = sample.table.take(rows if sample.used is None else sample.used[block])
-        return cls(fit, link, name, rows, table, sample.frame.take(rows), repeats / sample.outcome.count)
+        return cls(fit, link, margin, name, rows, table, sample.frame.take(rows), repeats / sample.outcome.count)
+
+    @property
+    def is_straight(self) -> bool:
+        return self.link.name == "identity" and not self.margin
 
     @cached_property
     def _coefficients(self) -> Floats:
         """Under the identity link the terms without the column cancel, and would only cost a difference its digits."""
-        if self.link.name != "identity":
+        if not self.is_straight:
             return self.fit.coefficients
         layout, coefficients = self.fit.plan.fixed, np.zeros_like(self.fit.coefficients)
         for term, span in zip(layout.terms.terms, layout.spans, strict=True):
@@ -155,18 +180,24 @@ class _Rows:
         return coefficients
 
     def linear(self, column: Column) -> Floats:
-        """NaN where the formula has no value."""
+        """The sum of the predictors, which jumps where any does. NaN where a formula has no value."""
         linear = np.full(len(self.rows), np.nan)
         if changed := self._changed(column):
-            linear[changed[1]] = changed[2]
+            frame, picked, own = changed
+            linear[picked] = own + sum(Law.of(self.fit, frame).values if self.margin else ())
         return linear
 
     def total(self, column: Column, weights: Floats) -> Total:
         fit, changed = self.fit, self._changed(column)
-        unknown = np.full(len(fit.coefficients) + 1, np.nan)
+        unknown = _no_sums(fit, self.margin) + np.nan
         if not changed or len(changed[1]) < len(self.rows):
             return Total(unknown, "undefined")
-        design, _, linear = changed
+        frame, _, linear = changed
+        if margin := self.margin:
+            if faults := set(margin.statuses(frame)) - {"ok"}:
+                return Total(unknown, min(faults))
+            return Total(margin.sums(frame, linear, weights, np.zeros(frame.rows, np.intp), 1)[:, 0])
+        design = frame.design
         if rows_moved(design, fit.aliased).any():
             return Total(unknown, "not_estimable")
         if (at_edge := rows_moved(design, fit.separated)).any():
@@ -176,13 +207,13 @@ class _Rows:
                 return Total(unknown, "separated")
             linear[at_edge] = fit.linear[self.rows][at_edge]
         mean = self.link.inverse(linear)
-        return Total(np.append(design.transposed_times(weights * mean.slope), weights @ mean.value))
+        return Total(np.append(design.transposed_times(weights * mean.slope), weights @ mean.value)[None])
 
-    def _changed(self, column: Column) -> tuple[Design, Ints, Floats] | None:
-        """The design with this column, the rows that it has, and their linear predictor."""
+    def _changed(self, column: Column) -> tuple[Frame, Ints, Floats] | None:
+        """The frame with this column, the rows that it has, and their linear predictor."""
         fit, table = self.fit, self.table.extended({self.name: lambda: column})
         try:
-            new = frame_new_rows(fit.plan, table, effects=True, allow_new_levels=True)
+            new = frame_new_rows(fit.plan, table, effects=True, sides=bool(self.margin), allow_new_levels=True)
         except Problem as problem:  # such as the root of a value just below zero
             if problem.code != "invalid_data":
                 raise
@@ -192,4 +223,4 @@ class _Rows:
             pairs = zip(new.frame.random, self.frame.random, strict=True)
             random = tuple(term._replace(groups=own.groups[new.picked]) for term, own in pairs)
             linear += fit.random.predict(replace(new.frame, random=random))
-        return new.frame.design, new.picked, linear
+        return new.frame, new.picked, linear

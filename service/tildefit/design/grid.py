@@ -95,6 +95,10 @@ class Grid:
             out += sums[self._cells_in(numbers)]
         return out
 
+    def points(self, block_rows: int) -> Iterator[_Block]:
+        """Every point, with the designs and offsets of all the formulas, for what is not a sum of terms."""
+        return self._blocks(tuple(range(len(self.axes))), block_rows, sides=True)
+
     def _parts(self) -> dict[tuple[int, ...], list[int]]:
         """The design's columns, and one more for the offset, by the axes along which they vary."""
         layout = self.plan.fixed
@@ -118,11 +122,11 @@ class Grid:
             stride *= axis.count
         return places
 
-    def _blocks(self, numbers: tuple[int, ...]) -> Iterator[_Block]:
+    def _blocks(self, numbers: tuple[int, ...], block_rows: int = _BLOCK_ROWS, sides: bool = False) -> Iterator[_Block]:
         """The combinations of these axes' points. The other axes stay at their first."""
         total = prod(len(self.axes[number].cells) for number in numbers)
         require_within(limits(), "table_cells", total, "The number of points to average over", "Fix some with `at`.")
-        for block in blocks(total, _BLOCK_ROWS):
+        for block in blocks(total, block_rows):
             columns: dict[str, Column] = {}
             rest, stride = np.arange(block.start, block.stop), 1
             cells, shares = np.zeros_like(rest), np.ones(len(rest))
@@ -135,7 +139,11 @@ class Grid:
                 columns |= {name: column.take(points) for name, column in axis.columns.items()}
             try:
                 rows = frame_new_rows(
-                    self.plan, Table.of(len(cells), columns), offsets=self.offsets, allow_new_levels=True
+                    self.plan,
+                    Table.of(len(cells), columns),
+                    sides=sides,
+                    offsets=self.offsets or sides,
+                    allow_new_levels=True,
                 )
             except Problem as problem:
                 cause = problem.detail.partition(" Correct the value")[0]

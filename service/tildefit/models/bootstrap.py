@@ -10,7 +10,7 @@ from tildefit.errors import Problem, require_within
 from tildefit.models.fit import Fit
 from tildefit.models.fitting import fit_sample
 from tildefit.models.refits import Peak, Refits
-from tildefit.models.simulation import draw_responses
+from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes
 from tildefit.progress import listening, report
 from tildefit.settings import limits
 
@@ -19,17 +19,16 @@ def bootstrap(fits: Sequence[Fit], count: int, seed: int) -> Iterator[list[Peak]
     """Draws from the first fit, and refits them all. A draw is left out if one of them has no maximum on it."""
     fits = [_a_row_for_each_repeat(fit) for fit in fits]
     source, refits = fits[0], [Refits(fit) for fit in fits]
-    frame, outcome, family = source.sample.frame, source.sample.outcome, source.family
-    if family.measures == "counts" and outcome.precision is not None:
-        detail = 'Counts with precision weights have no distribution to draw from. Set `weights_kind` to "frequency"'
-        raise Problem("invalid_model", f"{detail}, or use an offset.")
-    linear, size = (
-        np.where(np.isinf(source.linear), source.linear, frame.linear(source.coefficients)),
-        family.size_of(outcome),
-    )
+    outcome, family = source.sample.outcome, source.family
+    if family.measures in ("counts", "levels") and outcome.precision is not None:
+        detail = f"{family.measures.capitalize()} with precision weights have no distribution to draw from."
+        raise Problem("invalid_model", f'{detail} Set `weights_kind` to "frequency", or use an offset.')
+    (frame, linear), size = fitted_rows(source, conditional=False), fitted_sizes(source)
     draws = chain.from_iterable(draw_responses(source, frame, linear, size, count, np.random.default_rng(seed)))
     for done, y in enumerate(draws):
         report("refits", done, count)
+        if np.isnan(y).any():
+            continue
         try:
             with listening(None):
                 peaks = [refit.of(y / np.rint(size) if family.measures == "shares" else y) for refit in refits]
@@ -47,4 +46,8 @@ def _a_row_for_each_repeat(fit: Fit) -> Fit:
     require_within(limits(), "table_cells", cells, "The size of the table with every repeat written out")
     rows = np.repeat(np.arange(len(sample.outcome)), np.rint(sample.outcome.repeats).astype(np.intp))
     outcome = replace(sample.outcome.take(rows), repeats=None)
+    if (dependence := sample.dependence) and (spread := dependence.spread):
+        sample = replace(
+            sample, dependence=replace(dependence, spread=spread._replace(design=spread.design.take(rows)))
+        )
     return fit_sample(replace(sample, frame=sample.frame.take(rows), outcome=outcome, used=sample.positions[rows]))

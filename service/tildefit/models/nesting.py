@@ -30,6 +30,8 @@ def is_nested(small: Fit, large: Fit) -> bool:
     families, inner, outer = (small.family.name, large.family.name), small.sample.frame, large.sample.frame
     if small.family.link is not large.family.link or (families[0] != families[1] and families not in _LIMITS):
         return False
+    if small.plan.formula.curve or large.plan.formula.curve:  # their columns are only slopes at the estimates
+        return False
     one, other = small.sample.outcome, large.sample.outcome
     if not (are_same(one.y, other.y) and are_same(one.precision, other.precision)):
         return False
