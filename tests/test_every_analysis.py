@@ -19,12 +19,12 @@ SCHOOLS |= {
 }
 TRIALS = "cbind(hits, trials - hits)"
 RESPONSES = {
-    **dict.fromkeys(["gaussian"], "y"),
+    "gaussian": "y",
     **dict.fromkeys(["gamma", "inverse_gaussian"], "amount"),
     **dict.fromkeys(["binomial", "quasibinomial", "beta_binomial"], TRIALS),
     **dict.fromkeys(["poisson", "quasipoisson", "negative_binomial"], "count"),
     **dict.fromkeys(["truncated_poisson", "truncated_negative_binomial"], "count"),
-    **dict.fromkeys(["beta"], "share"),
+    "beta": "share",
     **dict.fromkeys(["ordinal", "multinomial"], "grade"),
 }
 ZEROS, SHAPE = {"zero_inflation_formula": "~ size"}, {"dispersion_formula": "~ x"}

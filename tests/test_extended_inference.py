@@ -12,7 +12,9 @@ from r.tables import table
 from serving import as_data, problem
 
 SCHOOLS = pd.DataFrame(table("schools")).assign(
-    some=lambda rows: rows["count"] * rows.won, grade=lambda rows: np.digitize(rows.y, [9.5, 11.5])
+    some=lambda rows: rows["count"] * rows.won,
+    more=lambda rows: rows["count"] + 1,
+    grade=lambda rows: np.digitize(rows.y, [9.5, 11.5]),
 )
 TRIALS = "cbind(hits, trials - hits) ~ x"
 
@@ -44,7 +46,7 @@ def column(rows, key):
         (model("some ~ x", "poisson"), model("some ~ x", "poisson", "~ 1"), 1, True),
         (model("some ~ x", "poisson", "~ 1"), model("some ~ x", "poisson", "~ a"), 2, False),
         (model("some ~ x", "poisson", "~ 1"), model("some ~ x", "negative_binomial", "~ 1"), 1, True),
-        (model("count ~ x", "truncated_poisson"), model("count ~ x", "truncated_negative_binomial"), 1, True),
+        (model("more ~ x", "truncated_poisson"), model("more ~ x", "truncated_negative_binomial"), 1, True),
         (model(TRIALS, "binomial"), model(TRIALS, "beta_binomial"), 1, True),
         (model("count ~ x", "negative_binomial"), model("count ~ x", "negative_binomial", shape="~ a"), 2, False),
         (model("y ~ x"), model("y ~ x", shape="~ x"), 1, False),
@@ -94,7 +96,9 @@ def test_zero_inflation_is_tested_as_in_statsmodels(service):
 def test_a_gamma_glm_is_tested_at_its_likeliest_dispersion(service):
     """The halves are the same, so their own dispersions gain nothing."""
     twice = {"y": np.tile(np.random.RandomState(1).gamma(0.7, size=500), 2), "half": np.repeat(["a", "b"], 500)}
-    row = compare(service, model("y ~ 1", "gamma"), model("y ~ 1", "gamma", shape="~ half"), data=twice).json()["rows"][1]
+    row = compare(service, model("y ~ 1", "gamma"), model("y ~ 1", "gamma", shape="~ half"), data=twice).json()["rows"][
+        1
+    ]
     assert row["statistic"] == approx(0, abs=1e-6)
 
 
@@ -146,8 +150,8 @@ def test_a_multinomial_profile_of_shares_is_that_of_two_counts(service):
 
 
 def test_with_no_extra_zeros_the_slopes_are_the_plain_models(service):
-    expected = smf.poisson("count ~ x", SCHOOLS).fit(disp=0).get_margeff()
-    reply = service.fit(SCHOOLS, analyses={"slopes": {}}, **model("count ~ x", "poisson", "~ 1"))
+    expected = smf.poisson("more ~ x", SCHOOLS).fit(disp=0).get_margeff()
+    reply = service.fit(SCHOOLS, analyses={"slopes": {}}, **model("more ~ x", "poisson", "~ 1"))
     (row,) = reply["slopes"]["rows"]
     assert [row["estimate"], row["std_error"]] == approx([*expected.margeff, *expected.margeff_se], 1e-4)
 
@@ -169,7 +173,7 @@ def test_probabilities_that_need_an_empty_cell_are_unknown(service, family):
     asked = {"means": {"by": ["a"], "component": "overall"}, "slopes": {"variables": ["a"]}, "effects": {}}
     reply = service.fit(SCHOOLS, "grade ~ a * room", asked, family=family, subset='a != "r" | room != "r2"')
     assert column(reply["means"]["rows"], "status") == ["ok", "ok", "not_estimable"] * 3
-    assert {row["estimate"] for row in reply["slopes"]["rows"]} == {None}
+    assert column(reply["slopes"]["rows"], "status") == ["ok"] * 3 + ["not_estimable"] * 3
     assert [row["estimate"].count(None) for row in reply["effects"]["rows"]] == [1, 1, 1]
 
 
