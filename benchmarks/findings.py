@@ -53,6 +53,10 @@ class World:
     def counts(self, linear: np.ndarray, theta: float | None = None) -> np.ndarray:
         return self.rng.poisson(np.exp(linear) * (self.rng.gamma(theta, 1 / theta, self.rows) if theta else 1))
 
+    def present(self) -> np.ndarray:
+        """A quarter of the rows are structural zeros."""
+        return self.rng.uniform(size=self.rows) > 0.25
+
     def serial(self, correlation: float) -> np.ndarray:
         return signal.lfilter([1], [1, -correlation], self.e)[self.t]
 
@@ -80,6 +84,7 @@ def model(family: str = "gaussian", extra: str = "", response: str = "y", **fiel
 
 
 GROUPS, SHARES, SPACE = " + (1 | g)", "cbind(y, trials - y)", {"coordinates": ["east", "north"]}
+ZEROS, SERIES = {"zero_inflation_formula": "~ 1"}, {"kind": "ar1", "position": ["t"]}
 
 SOUND = [
     Scenario("Gaussian", lambda w: w.signal + w.e, model()),
@@ -97,9 +102,34 @@ SOUND = [
     Scenario("Mixed Gaussian", lambda w: w.signal + w.effect + w.e, model(extra=GROUPS)),
     Scenario("Mixed binary", lambda w: w.rng.binomial(1, expit(w.signal + w.effect)), model("binomial", GROUPS)),
     Scenario("Mixed Poisson", lambda w: w.counts(w.signal + 0.7 * w.effect), model("poisson", GROUPS)),
+    Scenario("Zero-inflated Poisson", lambda w: w.counts(1 + w.signal) * w.present(), model("poisson", **ZEROS)),
+    Scenario(
+        "Hurdle",
+        lambda w: w.counts(1 + w.signal, 2),
+        model("truncated_negative_binomial", zero_inflation_formula="~ x + z + f"),
+    ),
+    Scenario("Beta", lambda w: w.rng.beta(10 * expit(w.signal), 10 * expit(-w.signal)), model("beta")),
+    Scenario("Ordinal", lambda w: np.digitize(w.signal + w.rng.logistic(size=w.rows), [-1, 0, 1.5]), model("ordinal")),
+    Scenario("Dispersion formula", lambda w: w.signal + np.exp(0.6 * w.x) * w.e, model(dispersion_formula="~ x")),
+    Scenario(
+        "Gamma, dispersion formula",
+        lambda w: w.rng.gamma(8 * np.exp(w.x), np.exp(w.signal - w.x)),
+        model("gamma", link="log", dispersion_formula="~ x"),
+    ),
+    Scenario("AR(1)", lambda w: w.signal + w.serial(0.6), model(correlation=SERIES)),
+    Scenario(
+        "Mixed AR(1)", lambda w: w.signal + w.effect + w.serial_in_groups(0.7), model(extra=GROUPS, correlation=SERIES)
+    ),
+    Scenario("PQL", lambda w: 3 * w.counts(w.signal + 0.7 * w.effect), model("quasipoisson", GROUPS, method="pql")),
 ]
 
 FAULTY = [
+    Scenario(
+        "Zero-inflated Poisson, theta 2",
+        lambda w: w.counts(1.5 + w.signal, 2) * w.present(),
+        model("poisson", **ZEROS),
+        "overdispersion",
+    ),
     Scenario("Poisson, theta 2", lambda w: w.counts(1 + w.signal, 2), model("poisson"), "overdispersion"),
     Scenario(
         "Binomial, row SD 0.8",
@@ -128,7 +158,7 @@ FAULTY = [
     Scenario("Zeros from theta 0.7", lambda w: w.counts(1 + w.signal, 0.7), model("poisson"), "zero_inflation"),
     Scenario(
         "25% structural zeros",
-        lambda w: w.counts(1 + w.signal) * (w.rng.uniform(size=w.rows) > 0.25),
+        lambda w: w.counts(1 + w.signal) * w.present(),
         model("poisson"),
         "zero_inflation",
     ),

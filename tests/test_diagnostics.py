@@ -14,7 +14,7 @@ COLUMNS = {"the x": X, "z": Z, "plot `no`": GROUP, "day": TIME, "twin": X + Z / 
 COUNTS = _RANDOM.poisson(np.exp(1 + X / 2) * _RANDOM.gamma(1, size=ROWS))
 STRUCTURAL = _RANDOM.poisson(np.exp(2 + X / 2)) * _RANDOM.binomial(1, 0.7, ROWS)
 HITS, GROUPED_HITS = _RANDOM.binomial(20, _RANDOM.beta(2, 2, ROWS)), "cbind(y, 20 - y) ~ z + (1 | floor(day / 30))"
-AMOUNTS = _RANDOM.gamma(8 * np.exp(X), np.exp(-X) / 8)
+AMOUNTS = _RANDOM.gamma(20 * np.exp(X), np.exp(Z - X))
 SLIP = np.append(-40, X[1:])
 
 

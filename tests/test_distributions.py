@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 ROUTE = "/v1/distributions/sample"
 
@@ -31,3 +32,22 @@ def test_draws_and_density_have_the_moments_asked_for(service, body, mean, varia
 )
 def test_a_parameter_that_the_family_cannot_have_is_refused(service, body, pointer):
     assert service.send_json(ROUTE, body).json()["pointer"] == pointer
+
+
+@pytest.mark.parametrize(
+    ("request_", "own"),
+    [
+        ({"family": "truncated_poisson", "mean": 0.3}, stats.poisson(0.3)),
+        ({"family": "truncated_negative_binomial", "mean": 2, "theta": 0.5}, stats.nbinom(0.5, 0.2)),
+    ],
+)
+def test_a_truncated_count_has_its_familys_shape_above_zero(service, request_, own):
+    reply = service.ask("/v1/distributions/sample", request_ | {"count": 100_000, "at": [0, 1, 2, 3]})
+    expected = [0, *own.pmf([1, 2, 3]) / own.sf(0)]
+    assert reply["density"]["density"] == pytest.approx(expected)
+    assert [reply["values"].count(value) / 100_000 for value in range(4)] == pytest.approx(expected, abs=0.005)
+
+
+def test_a_beta_is_given_by_its_mean_and_precision(service):
+    reply = service.ask("/v1/distributions/sample", {"family": "beta", "mean": 0.25, "precision": 4, "at": [0.5]})
+    assert reply["density"]["density"] == pytest.approx([3 * 0.5**2])

@@ -10,15 +10,27 @@ Positive = Annotated[float, Field(ge=1e-12, le=1e12)]
 
 
 class Distribution(Schema):
-    family: Literal["gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial"]
+    family: Literal[
+        "gaussian",
+        "binomial",
+        "poisson",
+        "gamma",
+        "inverse_gaussian",
+        "negative_binomial",
+        "truncated_poisson",
+        "truncated_negative_binomial",
+        "beta",
+    ]
     mean: Annotated[float, Field(ge=-1e12, le=1e12)]
-    """For a binomial, the probability of success."""
+    """For a binomial, the probability of success. For a truncated family, the mean before truncation."""
     sigma: Positive | None = optional_key()
     """Of a Gaussian: its standard deviation, by default 1."""
     dispersion: Positive | None = optional_key()
     """Of a gamma or inverse Gaussian, whose variance is this times mean² or mean³. By default 1."""
     theta: Positive | None = optional_key()
     """Of a negative binomial, whose variance is mean + mean² / theta. By default 1."""
+    precision: Positive | None = optional_key()
+    """Of a beta, whose variance is mean × (1 - mean) / (1 + precision). By default 1."""
     trials: Annotated[int, Field(ge=1, le=10**12)] | None = optional_key()
     """Of a binomial, by default 1."""
 

@@ -13,6 +13,8 @@ _PARAMETER_OF = {
     "gamma": "dispersion",
     "inverse_gaussian": "dispersion",
     "negative_binomial": "theta",
+    "truncated_negative_binomial": "theta",
+    "beta": "precision",
     "binomial": "trials",
 }
 
@@ -24,7 +26,7 @@ def sample_distribution(request: SampleRequest) -> DistributionSample:
         if name != own and getattr(request, name) is not None:
             raise Problem("invalid_model", f"The {request.family} family has no `{name}`.", pointer=f"/{name}")
     if not kind.bounds[0] < request.mean < kind.bounds[1]:
-        detail = "a probability, between 0 and 1" if own == "trials" else "above zero"
+        detail = "a probability, between 0 and 1" if kind.bounds[1] == 1 else "above zero"
         raise Problem("invalid_model", f"A {request.family} `mean` is {detail}.", pointer="/mean")
     value = (own and getattr(request, own)) or 1
     shape, size = (1, value) if own == "trials" else (value**2 if own == "sigma" else value, 1)

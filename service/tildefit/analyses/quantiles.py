@@ -9,6 +9,9 @@ from tildefit.models.laws import Law
 from tildefit.models.simulation import are_whole, fitted_rows, fitted_sizes, require_distribution
 from tildefit.numerics import Floats
 
+_MOST_TERMS, _TERMS_A_ROW = 10_000_000, 500
+"""A beta-binomial probability is a sum with a term for each success, and to start one costs about this many more."""
+
 
 def observed_responses(fit: Fit) -> Floats:
     """On the scale of the draws. Refuses a response that the model could not have drawn."""
@@ -22,8 +25,10 @@ def observed_responses(fit: Fit) -> Floats:
 
 
 def exact_quantiles(fit: Fit, conditional: bool, rng: np.random.Generator) -> Floats | None:
-    """None where random effects leave the distribution with no closed form."""
+    """None where random effects leave the distribution with no closed form, or where that is too long a sum."""
     family, observed, sizes = fit.family, observed_responses(fit), fitted_sizes(fit)
+    if family.name == "beta_binomial" and observed.sum() + _TERMS_A_ROW * len(observed) > _MOST_TERMS:
+        return None
     frame, linear = fitted_rows(fit, conditional)
     if fit.random and frame.random:
         if not family.is_linear:

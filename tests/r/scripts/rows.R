@@ -54,6 +54,14 @@ analyses$predictions <- function(fit, options, model) {
   level_predictions(found$fit, fit$y.levels, found$se.fit)
 }
 
+# glmmTMB's variance of a beta-binomial share is not the distribution's.
+tmb_pearson <- function(fit, model) {
+  if (model$family != "beta_binomial") return(residuals(fit, "pearson"))
+  trials <- rowSums(model.response(model.frame(fit)))
+  variance <- fitted(fit) * (1 - fitted(fit)) * (sigma(fit) + trials) / (trials * (sigma(fit) + 1))
+  residuals(fit, "response") / sqrt(variance)
+}
+
 # nlme's normalized residuals use the lower Cholesky factor only for a series, so cases ask for no others.
 plain_residuals <- analyses$residuals
 analyses$residuals <- function(fit, options, model) {
@@ -66,6 +74,6 @@ analyses$residuals <- function(fit, options, model) {
   has_variance <- !grepl("^(truncated|gamma)", model$family)
   per_row(c(
     list(fitted = fitted(fit), response = residuals(fit, "response")),
-    if (has_variance) list(pearson = residuals(fit, "pearson"))
+    if (has_variance) list(pearson = tmb_pearson(fit, model))
   ))
 }

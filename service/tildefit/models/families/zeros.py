@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,19 +22,20 @@ class ZeroAltered:
     """The probability of an extra zero."""
     truncated: bool = False
 
-    @property
+    @cached_property
     def _weight(self) -> Any:
         """What the probabilities above zero are multiplied by."""
         return (1 - self.extra) / (self.law.sf(0) if self.truncated else 1)
 
     def sf(self, y: Any) -> Floats:
-        return np.where(y < 0, 1.0, self._weight * self.law.sf(y))
+        return np.where(y < 0, 1.0, np.minimum(self._weight * self.law.sf(y), 1))
 
     def cdf(self, y: Any) -> Floats:
         return 1 - self.sf(y)
 
     def pmf(self, y: Any) -> Floats:
-        return np.where(y == 0, self.cdf(0), self._weight * self.law.pmf(y))
+        own = np.where((y == 0) & self.truncated, 0.0, self._weight * self.law.pmf(y))
+        return own + self.extra * (y == 0)
 
     def isf(self, tail: Any) -> Floats:
         above_zero = np.maximum(self.law.isf(np.minimum(tail / self._weight, 1)), self.truncated)

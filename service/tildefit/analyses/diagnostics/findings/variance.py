@@ -66,7 +66,8 @@ def _quarters(values: Floats) -> Ints:
 
 def _change(evidence: Evidence, codes: Ints, chance: float) -> Change | None:
     """Levene's test. Where the residuals' shape changes with the mean, only their squares keep the same mean."""
-    power = 1 if evidence.family.name in ("gaussian", "gamma") and "zero_inflation" not in evidence.law.names else 2
+    family = evidence.family
+    power = 1 if family.name == "gaussian" or (family.name == "gamma" and family.is_glm) else 2
     sizes = np.abs(evidence.pearson / np.sqrt(evidence.room)) ** power
     usable = np.isfinite(sizes)
     if not evidence.fit.random:  # a pair of rows with a mean to itself has one residual between them, not two
