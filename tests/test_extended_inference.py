@@ -177,6 +177,15 @@ def test_probabilities_that_need_an_empty_cell_are_unknown(service, family):
     assert [row["estimate"].count(None) for row in reply["effects"]["rows"]] == [1, 1, 1]
 
 
+def test_an_aliased_column_leaves_a_multinomial_terms_test_as_it_was(service):
+    plain, aliased = (
+        service.fit(SCHOOLS, formula, {"anova": {"test": "wald", "type": 1}}, family="multinomial")["anova"]["rows"]
+        for formula in ("grade ~ x + a", "grade ~ x + I(2 * x) + a")
+    )
+    assert column(aliased, "status") == ["ok", "aliased", "ok"]
+    assert column(aliased[::2], "statistic") == approx(column(plain, "statistic"))
+
+
 def test_a_level_that_a_group_never_has_is_separated(service):
     asked = {"anova": {"test": "wald"}, "intervals": {}, "means": {"by": ["a"]}}
     reply = service.fit(SCHOOLS, "grade ~ x + a", asked, family="multinomial", subset='a != "r" | grade < 2')

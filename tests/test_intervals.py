@@ -5,9 +5,10 @@ from pytest import approx
 from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_hess
 
-from r.tables import table
+from r.tables import schools
 
-SCHOOLS = {name: np.array(cells) for name, cells in table("schools").items()}
+SCHOOLS = schools(seed=4)
+"""With the usual seed, the correlation of intercepts and slopes is on its boundary."""
 DESIGN, TOGETHER = np.vander(SCHOOLS["x"], 2, increasing=True), SCHOOLS["school"] == SCHOOLS["school"][:, None]
 
 

@@ -100,11 +100,13 @@ def _wald_tests(coded: Coded, kind: int, distribution: Distribution) -> Iterator
 def _tests_over_levels(coded: Coded, kind: int) -> Iterator[TermTest]:
     """A multinomial term is tested in every level's log odds at once, by what it adds to the Wald statistic."""
     fit, joint = coded.fit, as_reported(coded.fit)
+    joint = replace(joint, aliased=joint.aliased[:, :0])  # the choice of columns sees to aliasing
     aliased, levels = coded.aliased if kind == 3 else coded.aliased[:, :0], np.eye(len(fit.others) + 1)
     usable = set(range(len(coded.mix)) if kind == 3 else fit.kept.tolist())
 
     def test(columns: list[int]) -> tuple[float, int, bool]:
-        rows = np.kron(levels, coded.coefficients([column for column in columns if column in usable], aliased)[1])
+        own = coded.coefficients([column for column in columns if column in usable], aliased)[1]
+        rows = np.kron(levels, own).astype(float)
         value = wald_statistic(rows @ joint.coefficients, rows @ joint.root) if len(rows) else 0.0
         return value, len(rows), bool(undetermined(joint, rows).any())
 

@@ -43,7 +43,7 @@ class _Parameters:
             effects += [{"group": term.group, "term": name} for name in names]
         correlations = [effects[one] | {"other": effects[other]["term"]} for one, other in pairs]
         coefficients = [table.labels | {"term": name} for table in coefficient_tables(fit) for name in table.names]
-        kinds = [coefficients, effects, correlations, residual_labels(fit), [{}]]
+        kinds: list[list[dict[str, str]]] = [coefficients, effects, correlations, residual_labels(fit), [{}]]
         return cls(fit, list(chain(*kinds)), np.array(pairs, np.intp).reshape(-1, 2), list(map(len, kinds)))
 
     def values(self, peak: Peak) -> Floats:

@@ -93,7 +93,7 @@ def _correlation_is_held(small: Fit, large: Fit) -> bool:
     inner, outer = small.spec.correlation, large.spec.correlation
     if not inner or not outer:
         return not inner
-    one, other = (fit.sample.dependence and fit.sample.dependence.groups for fit in (small, large))
+    one, other = (each.groups for fit in (small, large) if (each := fit.sample.dependence))
     assert one is not None and other is not None
     return (inner.kind, inner.position) == (outer.kind, outer.position) and _are_same_groups(one, other)
 

@@ -97,7 +97,7 @@ answer_also("means", c("glmmTMB", "gls", "lme", of_levels), function(fit, option
   ))
 })
 
-# marginaleffects' errors for glmmTMB leave out the other formulas, so the delta method is applied to `predict`.
+# The delta method on glmmTMB's own overall mean, in all its parameters. A factor has two levels.
 answer_also("slopes", "glmmTMB", function(fit, options, model) {
   stopifnot(!is_mixed(model))
   average <- function(name, values) {

@@ -91,7 +91,7 @@ class Profiles:
         return replace(fit, root=mean.root, others=others)
 
     def combination(self, weights: Floats, origin: float) -> Quantity:
-        return lambda root, others: Measured(origin + weights @ others, 0 * root, weights)
+        return lambda root, others: Measured(origin + float(weights @ others), 0 * root, weights)
 
     def log_sigma(self) -> Quantity:
         weights = np.eye(len(self.peak.point.others))[-1]
