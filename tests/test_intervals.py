@@ -1,6 +1,7 @@
 """Where R's own intervals are rough or wrong, against the dense multivariate normal likelihood."""
 
 import numpy as np
+import pytest
 from pytest import approx
 from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_hess
@@ -43,3 +44,26 @@ def test_a_wald_interval_of_a_correlation_is_on_fishers_scale(service):
     at = np.array([*coefficients, *logs, np.arctanh(row["estimate"]), np.log(found["sigma"]["estimate"])])
     error = np.sqrt(2 * np.linalg.inv(approx_hess(at, natural))[4, 4])
     assert [row["conf_low"], row["conf_high"]] == approx(np.tanh(stats.norm.interval(0.95, at[4], error)), 1e-3)
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_profiles_of_a_residual_structure_end_where_the_deviance_has_risen_by_the_cutoff(service, is_mixed):
+    rows = {name: cells[:90] for name, cells in SCHOOLS.items()}
+    together = TOGETHER[:90, :90]
+    lags = np.abs((place := np.tril(together).sum(axis=1)) - place[:, None])
+
+    def structured(values):
+        *_, power, rho, sigma = values
+        spread = sigma * np.exp(power * rows["x"])
+        marginal = together * (is_mixed * values[2] ** 2 + np.outer(spread, spread) * np.clip(rho, -0.99, 0.99) ** lags)
+        residuals = rows["y"] - DESIGN[:90] @ values[:2]
+        return np.linalg.slogdet(marginal)[1] + residuals @ np.linalg.solve(marginal, residuals)
+
+    model = {"correlation": {"kind": "ar1", "group": "school"}, "variance": {"kind": "exponential", "by": "x"}}
+    found = service.fit(rows, "y ~ x" + " + (1 | school)" * is_mixed, {"intervals": {}}, **model)["intervals"]
+    lines = [*found["coefficients"], *found["variance_components"], *found["residual_structure"], found["sigma"]]
+    best = optimize.minimize(structured, [line["estimate"] for line in lines])
+    for i, line in enumerate(lines):
+        end = line["conf_low" if i % 2 else "conf_high"]
+        held = optimize.minimize(lambda x, i=i, end=end: structured(np.insert(x, i, end)), np.delete(best.x, i))
+        assert held.fun - best.fun == approx(stats.chi2.ppf(0.95, 1), 1e-3)

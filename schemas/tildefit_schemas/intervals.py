@@ -13,7 +13,7 @@ Refits = Annotated[int, Field(ge=20, le=100_000)]
 
 class IntervalOptions(Schema):
     method: IntervalMethod | None = None
-    """By default `profile`, or `wald` with a residual structure or `pql`."""
+    """By default `profile`, or `wald` with `pql`."""
     count: Refits = 1000
     """With `bootstrap`: how many responses are drawn from the fit and refitted."""
     seed: Seed = 0

@@ -73,7 +73,7 @@ def run(fit: Fit, options: IntervalOptions) -> Intervals:
             if not is_plain_glm(fit):
                 _joint_profiles(parameters, estimates, limits)
             elif not fit.family.is_linear:
-                _glm_profiles(parameters, estimates, limits)
+                _profiles_by_refits(fit, fit.statistics.deviance or 0.0, parameters.split(limits)[0])
     table = np.column_stack([estimates, np.where(np.isnan(estimates)[:, None], np.nan, limits)])
     keys = ("estimate", "conf_low", "conf_high")
     rows: list[dict[str, Any]] = [
@@ -98,15 +98,13 @@ def run(fit: Fit, options: IntervalOptions) -> Intervals:
 
 def _choose_method(fit: Fit, options: IntervalOptions) -> IntervalMethod:
     is_pql = fit.spec.method == "pql"
-    method = options.method or ("wald" if is_pql or fit.residual else "profile")
+    method = options.method or ("wald" if is_pql else "profile")
     if method == "wald":
         return method
     if fit.spec.standard_errors and fit.spec.standard_errors.kind != "model":
         cause = f"The {method} method trusts the model's own variance, which robust errors do not."
     elif is_pql:
         cause = f"The {method} method needs a likelihood, which a fit by `pql` does not have."
-    elif fit.residual and method == "profile":
-        cause = "A model with a residual structure has Wald and bootstrap intervals only."
     else:
         return method
     raise Problem("invalid_model", f'{cause} Set `method` to "wald".')
@@ -151,24 +149,33 @@ def _both_limits(fit: Fit, found: tuple[Profile, float, float], low: float = -np
     )
 
 
-def _glm_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) -> None:
-    fit, errors = parameters.fit, of_coefficients(parameters.fit).std_error
+def _profiles_by_refits(fit: Fit, least: float, limits: Floats) -> None:
+    found = of_coefficients(fit)
     for column in fit.estimated.tolist():
-        limits[column] = _both_limits(fit, (coefficient_profile(fit, column), estimates[column], errors[column]))
+        profile = coefficient_profile(fit, column, least)
+        limits[column] = _both_limits(fit, (profile, found.estimate[column], found.std_error[column]))
 
 
 def _joint_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) -> None:
     fit, profiles = parameters.fit, Profiles(parameters.fit)
-    coefficients, deviations, correlations, _, sigma = parameters.split(limits)
+    coefficients, deviations, correlations, residual, sigma = parameters.split(limits)
     _, sizes, values, *_ = parameters.split(estimates)
 
     def find(quantity: Quantity, low: float = -np.inf, high: float = np.inf) -> Floats:
         return _both_limits(fit, profiles.of(quantity), low, high)
 
-    weights = as_reported(profiles.weights(fit)).root
-    for row in as_reported(fit).estimated.tolist():
-        # A linear model is profiled about its own fit.
-        coefficients[row] = find(profiles.combination(weights[row], estimates[row] * fit.family.is_linear))
+    *of_structure, log_sigma = np.eye(len(profiles.peak.point.others))
+    if fit.residual and (dependence := fit.sample.dependence):
+        _profiles_by_refits(profiles.likeliest(fit), profiles.peak.value, coefficients)
+        ends = np.array([find(profiles.combination(weights)) for weights in of_structure])
+        residual[:] = np.column_stack([residual_values(fit, side) for side in ends.T])
+        if spread := dependence.spread:
+            log_sigma[: len(spread.centre)] = -spread.centre
+    else:
+        weights = as_reported(profiles.weights(fit)).root
+        for row in as_reported(fit).estimated.tolist():
+            # A linear model is profiled about its own fit.
+            coefficients[row] = find(profiles.combination(weights[row], estimates[row] * fit.family.is_linear))
     for effect in np.flatnonzero(np.isfinite(sizes)).tolist():
         deviations[effect] = find(profiles.std_dev(effect), low=0)
     for place in np.flatnonzero(np.isfinite(values)):
@@ -177,7 +184,7 @@ def _joint_profiles(parameters: _Parameters, estimates: Floats, limits: Floats) 
         is_free = (deviations[pair, 0] == 0).any()
         correlations[place] = (-1, 1) if is_free else find(profiles.correlation(*pair), -1.5, 1.5).clip(-1, 1)
     if _has_sigma(fit):
-        sigma[:] = np.exp(find(profiles.log_sigma()))
+        sigma[:] = np.exp(find(profiles.combination(log_sigma)))
 
 
 def _percentiles(parameters: _Parameters, options: IntervalOptions) -> tuple[Floats, int]:

@@ -20,14 +20,14 @@ def residual_labels(fit: Fit) -> list[dict[str, str]]:
     return labels + [{"parameter": "correlation"}] * bool(dependence.correlation)
 
 
-def residual_values(fit: Fit, shifts: Floats | float = 0.0) -> Floats:
-    """`shifts` move the parameters on the scales on which they are fitted."""
+def residual_values(fit: Fit, parameters: Floats | None = None) -> Floats:
+    """From parameters on the scales on which they are fitted, by default the fit's own."""
     if not (fit.residual and (dependence := fit.sample.dependence)):
         return np.zeros(0)
-    parameters = fit.residual.parameters + shifts
-    values = np.exp(parameters) if dependence.spread and dependence.spread.levels else parameters
-    if dependence.correlation:
-        values[-1] = dependence.correlation.reported(parameters[-1])
+    parameters = fit.residual.parameters if parameters is None else parameters
+    values = np.exp(parameters) if dependence.spread and dependence.spread.levels else parameters.copy()
+    if model := dependence.correlation:
+        values[-1] = 0.0 if abs(model.between_neighbours(parameters[-1])) < 1e-7 else model.reported(parameters[-1])
     return values
 
 
@@ -36,13 +36,13 @@ def residual_limits(fit: Fit, reach: Floats) -> Floats:
     if not fit.residual:
         return np.zeros((0, 2))
     errors = row_lengths(fit.residual.errors)
-    limits = np.column_stack([residual_values(fit, side * errors) for side in reach])
-    if not (fit.spec.correlation and fit.sample.dependence and (model := fit.sample.dependence.correlation)):
+    limits = np.column_stack([residual_values(fit, fit.residual.parameters + side * errors) for side in reach])
+    if not fit.spec.correlation:
         return limits
     if fit.spec.correlation.kind == "car1":  # nlme works on the logit of the coefficient
         rate = np.exp(-fit.residual.parameters[-1])
         limits[-1] = special.expit(-np.log(np.expm1(rate)) - reach * errors[-1] * rate / np.expm1(-rate))
-    if ends_at_zero(fit) and model.between_neighbours(fit.residual.parameters[-1]) < 1e-7:
+    if ends_at_zero(fit) and not residual_values(fit)[-1]:
         limits[-1] = np.nan
     return limits
 

@@ -41,16 +41,16 @@ def profile_limit(profile: Profile, estimate: float, step: float, cutoff: float,
     return np.nan
 
 
-def coefficient_profile(fit: Fit, column: int) -> Profile:
-    """For a plain GLM. An estimated dispersion, or theta, stays as it is."""
+def coefficient_profile(fit: Fit, column: int, least: float) -> Profile:
+    """By refits with the column as an offset. A GLM's dispersion, or theta, stays as it is."""
     if fit.spec.method == "firth":
         return _penalised_profile(fit, column)
-    frame, least = fit.sample.frame, fit.statistics.deviance or 0.0
+    frame, dispersion = fit.sample.frame, 1.0 if fit.residual else fit.family.dispersion
     others, values = frame.design.select(fit.kept[fit.kept != column]), frame.design.column(column)
 
     def profile(target: float) -> tuple[float, float]:
         held = replace(frame, design=others, offset=target * values + (0 if frame.offset is None else frame.offset))
-        return target, (deviance_with(fit, held)[0] - least) / fit.family.dispersion
+        return target, (deviance_with(fit, held)[0] - least) / dispersion
 
     return profile
 

@@ -1,4 +1,4 @@
-"""Profiles of the likelihood of a model with random effects or several predictors.
+"""Profiles of the likelihood of a model with random effects, several predictors or a residual structure.
 
 A quantity is held near a target by a quadratic penalty. Wherever the penalised minimum lands, it is the best fit
 with the quantity at that value, so it lies exactly on the profile, and the usual search finds it.
@@ -6,13 +6,15 @@ with the quantity at that value, so it lies exactly on the profile, and the usua
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tildefit.models.fit import Fit
 from tildefit.models.mixed.generalized import components_of
 from tildefit.models.mixed.laplace import LaplaceObjective, LaplacePoint
+from tildefit.models.mixed.linear import LinearPoint
+from tildefit.models.mixed.objective import Objective, Point
 from tildefit.models.mixed.quadrature import QuadratureObjective
 from tildefit.models.mixed.search import Minimum, Search
 from tildefit.models.mixed.solving import (
@@ -24,6 +26,8 @@ from tildefit.models.mixed.solving import (
     solve_linear,
 )
 from tildefit.models.mixed.structure import Structure
+from tildefit.models.mixed.terms import Arrangement, arrange
+from tildefit.models.mixed.unscaled import UnscaledObjective
 from tildefit.models.predictors import row_likelihood
 from tildefit.models.profiles import Profile
 from tildefit.numerics import Floats
@@ -45,13 +49,13 @@ Quantity = Callable[[Floats, Floats], Measured]
 
 @dataclass(eq=False)
 class _Held:
-    inner: LaplaceObjective
+    inner: Objective[Any]
     structure: Structure
     quantity: Quantity
     target: float
     stiffness: float
 
-    def at(self, root: Floats, others: Floats, near: LaplacePoint | None, gain: float) -> LaplacePoint | None:
+    def at(self, root: Floats, others: Floats, near: Point | None, gain: float) -> Point | None:
         if not (point := self.inner.at(root, others, near, gain)):
             return None
         value, slope, others_slope = self.quantity(root, others)
@@ -60,11 +64,11 @@ class _Held:
         point.slope, point.others_slope = point.slope + pull * slope, point.others_slope + pull * others_slope
         return point
 
-    def information(self, point: LaplacePoint) -> Floats:
+    def information(self, point: Point) -> Floats:
         slope = self.structure.blocks.parameters(self.quantity(point.root, point.others).slope)
         return self.inner.information(point) + 2 * self.stiffness * np.outer(slope, slope)
 
-    def others_root(self, point: LaplacePoint) -> Floats:
+    def others_root(self, point: Point) -> Floats:
         root = self.inner.others_root(point)
         slope = self.quantity(point.root, point.others).others_slope @ root
         return (
@@ -76,26 +80,35 @@ class Profiles:
     """By ML, whatever the fit's method. For a linear model the Laplace approximation is exact."""
 
     def __init__(self, fit: Fit) -> None:
-        if fit.family.is_linear:
+        self.objective: Objective[Any]
+        self.peak: Minimum[Any]
+        arrangement = fit.random.arrangement if fit.random else arrange(fit.sample)
+        if fit.residual:
+            self.objective, self.peak = _structured_peak(fit, arrangement)
+        elif fit.family.is_linear:
             self.objective, self.peak = _linear_peak(fit)
         else:
-            laplace, start = pose_generalized(fit.sample, fit.random.arrangement if fit.random else None)
+            laplace, start = pose_generalized(fit.sample, arrangement)
+            arrangement = laplace.arrangement
             self.peak = solve_generalized(laplace, start, points := fit.spec.quadrature_points or 1)
             self.objective = QuadratureObjective(laplace, points) if points > 1 else laplace
-        self._effects = original_effects(self.objective.arrangement)
+        self._effects = original_effects(arrangement)
 
     def weights(self, fit: Fit) -> Fit:
         """The fit with, in place of each coefficient's errors, its weights on the parameters of the search."""
+        assert isinstance(self.objective, LaplaceObjective)
         unit = replace(self.peak, others_root=np.eye(len(self.peak.point.others)))
         mean, *others = components_of(fit.sample, self.objective, unit)
         return replace(fit, root=mean.root, others=others)
 
-    def combination(self, weights: Floats, origin: float) -> Quantity:
-        return lambda root, others: Measured(origin + float(weights @ others), 0 * root, weights)
+    def likeliest(self, fit: Fit) -> Fit:
+        """A fit with a residual structure, with the coefficients at the peak in place of REML's."""
+        assert isinstance(self.objective, UnscaledObjective)
+        linear = self.objective.profiled
+        return replace(fit, coefficients=linear.basis.to_model(linear.coefficients(self.peak.point)))
 
-    def log_sigma(self) -> Quantity:
-        weights = np.eye(len(self.peak.point.others))[-1]
-        return lambda root, others: Measured(others[-1], 0 * root, weights)
+    def combination(self, weights: Floats, origin: float = 0.0) -> Quantity:
+        return lambda root, others: Measured(origin + float(weights @ others), 0 * root, weights)
 
     def std_dev(self, effect: int) -> Quantity:
         def measure(root: Floats, others: Floats) -> Measured:
@@ -134,6 +147,16 @@ class Profiles:
             raise not_converged()
 
         return profile, estimate, error
+
+
+def _structured_peak(fit: Fit, arrangement: Arrangement) -> tuple[UnscaledObjective, Minimum[LinearPoint]]:
+    linear = pose_linear(fit.sample, arrangement, False)
+    found, objective = solve_linear(linear, False), UnscaledObjective(linear)
+    sigma = np.sqrt(linear.variance(found.point))
+    point = objective.at(sigma * found.point.root, np.append(found.point.others, np.log(sigma)))
+    if not point or not (peak := Search(objective, point, found.live).run(scoring=False)):
+        raise not_converged()
+    return objective, peak
 
 
 def _linear_peak(fit: Fit) -> tuple[LaplaceObjective, Minimum[LaplacePoint]]:
