@@ -66,6 +66,7 @@ def _excess_above_zero(fit: Fit) -> float | None:
     counts = np.ones(len(squares)) if outcome.weights is None else (outcome.weights / sizes)[rows][varies]
     if (df := counts.sum() - len(fit.kept)) < 1:
         return None
-    ratio = counts @ squares / df
-    error = np.sqrt(counts @ np.square(squares - ratio)) / df
-    return ratio if ratio >= max(_NOTABLE_RATIO, 1 + _CRITICAL * error) else None
+    # A square's variance is near 2 + 1 / variance, as for a Poisson count, so rows that hardly vary count for less.
+    ratio, weights = counts @ squares / df, np.minimum(variances[varies], 1)
+    error = np.sqrt(counts @ (weights**2 * (2 + 1 / variances[varies])))
+    return ratio if ratio >= _NOTABLE_RATIO and counts @ (weights * (squares - 1)) > _CRITICAL * error else None
