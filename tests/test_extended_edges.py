@@ -138,6 +138,14 @@ def test_a_correlation_that_cannot_be_negative_stops_at_zero(service, kind):
     assert_is_the_glm(reply, sm.OLS(VISITS["seesaw"], sm.add_constant(X)).fit())
 
 
+def test_a_range_that_only_the_closest_pairs_show_is_not_zero(service):
+    rng = np.random.default_rng(0)
+    place = np.r_[np.arange(250), 4 * np.arange(60) + rng.uniform(0.02, 0.1, 60)]
+    y = np.linalg.cholesky(np.exp(-np.square((place - place[:, None]) / 0.15))) @ rng.normal(size=len(place))
+    reply = service.fit({"y": y, "place": place}, "y ~ 1", correlation={"kind": "gaussian", "position": ["place"]})
+    assert reply["residual_structure"]["correlation"] == pytest.approx(0.15, rel=0.25)
+
+
 @pytest.mark.parametrize("kind", ["ar1", "exponential"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_range_that_runs_to_infinity_is_refused(service, kind, seed):

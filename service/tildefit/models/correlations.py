@@ -35,6 +35,9 @@ class CorrelationModel(Protocol):
     def whitening(self, parameter: float) -> Whitening | None: ...
 
     def between_neighbours(self, parameter: float) -> float:
+        """The correlation of the two nearest rows, which is the strongest."""
+
+    def typically(self, parameter: float) -> float:
         """The correlation of a row with a typical nearest other."""
 
     def headroom(self, parameter: float) -> float:
@@ -60,7 +63,7 @@ class CompoundSymmetry:
         least = -1 / self.before.max()
         return float(least + (1 - least) * special.expit(parameter))
 
-    between_neighbours = reported
+    between_neighbours = typically = reported
 
     def headroom(self, parameter: float) -> float:
         return float(special.expit(-abs(parameter)))
@@ -75,8 +78,9 @@ class _ByDistance:
     """The parameter is the logarithm of the range, but for `ar1` the inverse tanh of the coefficient."""
 
     kind: str
+    closest: float
     typical: float
-    """The median distance to the nearest other row."""
+    """The least and the median distance to the nearest other row."""
 
     def at(self, parameter: float, distances: Floats) -> Floats:
         if self.kind == "ar1":
@@ -85,10 +89,13 @@ class _ByDistance:
         return np.exp(-scaled * scaled if self.kind == "gaussian" else -scaled)
 
     def between_neighbours(self, parameter: float) -> float:
+        return float(self.at(parameter, np.array(self.closest)))
+
+    def typically(self, parameter: float) -> float:
         return float(self.at(parameter, np.array(self.typical)))
 
     def headroom(self, parameter: float) -> float:
-        return 1 - abs(self.between_neighbours(parameter))
+        return 1 - abs(self.typically(parameter))
 
     def reported(self, parameter: float) -> float:
         return float(self.at(parameter, np.array(1.0)) if self.kind in ("ar1", "car1") else np.exp(parameter))
@@ -145,7 +152,7 @@ def spatial(kind: str, order: Ints, sizes: Ints, points: Floats) -> Spatial:
     members = [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
     distances = [np.sqrt(sum(np.square(x[rows][:, None] - x[rows][:, :, None]) for x in points.T)) for rows in members]
     nearest = np.concatenate([np.partition(each, 1)[:, :, 1].ravel() for each in distances if each.shape[1] > 1])
-    return Spatial(kind, float(np.median(nearest)), members, distances)
+    return Spatial(kind, float(nearest.min()), float(np.median(nearest)), members, distances)
 
 
 def _inverse_factors(matrices: Floats) -> Floats:

@@ -165,4 +165,5 @@ def correlation_within(kind: str, groups: Ints, points: Floats, table: Table) ->
             kind, groups.argsort(kind="stable"), sizes, points if by_place else before[order.argsort(), None]
         )
     gaps = np.where(before > 0, steps[:, 0], 0.0)
-    return Markov(kind, float(np.quantile(gaps[before > 0], 0.5, method="lower")), order, gaps)
+    closest, typical = np.quantile(gaps[before > 0], [0, 0.5], method="lower")
+    return Markov(kind, closest, typical, order, gaps)

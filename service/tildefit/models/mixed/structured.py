@@ -119,7 +119,7 @@ class StructuredObjective(LinearObjective):
             inverse = inverse_root(4 * (spread.design.gram() - rows * np.outer(spread.centre, spread.centre)))
             root[: len(spread.centre), : len(spread.centre)] = inverse
         if model := self.dependence.correlation:
-            below, rho, above = (model.between_neighbours(point.others[-1] + shift) for shift in (-1e-3, 0, 1e-3))
+            below, rho, above = (model.typically(point.others[-1] + shift) for shift in (-1e-3, 0, 1e-3))
             # Near 1, it is mostly the comparison of groups with their own residuals that tells the correlation.
             groups, rest = self._groups, 1 - rho * rho
             curvature = ((above - below) / 2e-3) ** 2 * (2 * rows / rest + 4 * groups * (rho / rest) ** 2)
@@ -140,7 +140,7 @@ class StructuredObjective(LinearObjective):
             detail = "The fixed effects already fit each group's mean, so no correlation within groups is left."
             raise Problem("invalid_model", f"{detail} Keep one of the two.", pointer="/model/correlation")
         if headroom < _AT_THE_EDGE or (is_extreme and not all(_NO_CHANGE < rise < np.inf for rise in rises)):
-            raise _at_its_limit(model.between_neighbours(point.others[-1]))
+            raise _at_its_limit(model.typically(point.others[-1]))
 
 
 def _at_its_limit(correlation: float) -> Problem:
