@@ -29,6 +29,7 @@ RESPONSES = {
 }
 ZEROS, SHAPE = {"zero_inflation_formula": "~ size"}, {"dispersion_formula": "~ x"}
 SERIES, SPREAD = {"correlation": {"kind": "ar1", "group": "school"}}, {"variance": {"kind": "by_level", "by": "a"}}
+CURVE = {"kind": "nonlinear", "start": {"p": 10, "q": 0, "r": 0}}
 
 
 def model(family, response=None, mixed=False, **fields):
@@ -65,9 +66,13 @@ MODELS = {
     "pql": model("binomial", mixed=True, method="pql"),
     "pql quasi": model("quasipoisson", mixed=True, method="pql", df_method="between_within"),
     "pql series": model("poisson", method="pql", **SERIES),
+    "nonlinear": {"formula": "y ~ p * exp(q * x) + r * (a == 'q')", "family": "gaussian", **CURVE},
+    "nonlinear counts": {"formula": "count ~ p * exp(q * x) + r * (a == 'q')", "family": "poisson", **CURVE},
 }
 OPTIONS = {
-    "hypothesis": lambda spec: {"constraints": ["1:x" if spec["family"] == "multinomial" else "x"]},
+    "hypothesis": lambda spec: {
+        "constraints": ["1:x" if spec["family"] == "multinomial" else "q" if "start" in spec else "x"]
+    },
     "means": lambda spec: {"by": ["a"], "pairs": True},
     "diagnostics": lambda spec: {"simulations": 20},
 }
@@ -76,6 +81,7 @@ REFUSED = {
     "random_effects": {name for name, spec in MODELS.items() if "|" not in spec["formula"]},
     "simulations": WITHOUT_DISTRIBUTION,
     "intervals": {"robust"},
+    "anova": {"nonlinear", "nonlinear counts"},
 }
 
 

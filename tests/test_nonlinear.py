@@ -79,3 +79,37 @@ def test_slopes_are_differences(mean):
 def test_refusals(service, formula, model, code, mention):
     problem = service.refusal(TRIAL, formula, kind="nonlinear", **model)
     assert (problem["code"], mention in problem["detail"]) == (code, True), problem
+
+
+def test_margins_follow_the_curve(service):
+    asked = {"means": {"by": ["b"], "at": {"x": [2]}}, "slopes": {"variables": ["x"]}, "effects": {"terms": ["x"]}}
+    reply = service.fit(
+        TRIAL, "y ~ p * x^(q + r * (b == 'v'))", asked, kind="nonlinear", start={"p": 4, "q": 0, "r": 0}
+    )
+    p, q, r = column(reply, "estimate")
+    (effect,), power = reply["effects"]["rows"], q + r * (TRIAL.b == "v")
+    grid = np.array(effect["grid"]["x"])
+    assert [row["estimate"] for row in reply["means"]["rows"]] == approx([p * 2**q, p * 2 ** (q + r)])
+    assert reply["slopes"]["rows"][0]["estimate"] == approx(np.mean(p * power * TRIAL.x ** (power - 1)))
+    assert effect["estimate"] == approx(p * (grid**q + grid ** (q + r)) / 2)
+
+
+def test_a_profile_does_not_depend_on_how_a_parameter_is_written(service):
+    reply = service.fit(TRIAL, "y ~ p + exp(q) * x", {"intervals": {}}, kind="nonlinear", start={"p": 4, "q": 0})
+    row, line = reply["intervals"]["coefficients"][1], sm.OLS(TRIAL.y, sm.add_constant(TRIAL.x)).fit()
+    assert np.exp([row["conf_low"], row["conf_high"]]) == approx(list(line.conf_int().loc["x"]), 1e-5)
+
+
+def test_the_bootstrap_refits_the_curve(service):
+    asked = {"intervals": {"method": "bootstrap", "count": 400}}
+    reply = service.fit(TRIAL, "y ~ exp(p) + q^3 * x", asked, kind="nonlinear", start={"p": 1, "q": 1})
+    row, line = reply["intervals"]["coefficients"][1], sm.OLS(TRIAL.y, sm.add_constant(TRIAL.x)).fit()
+    assert [row["conf_low"] ** 3, row["conf_high"] ** 3] == approx(
+        list(line.conf_int().loc["x"]), abs=0.4 * line.bse["x"]
+    )
+
+
+def test_a_wrong_curve_is_found(service):
+    data = TRIAL.assign(y=TRIAL.y + 2 * (TRIAL.x - 3) ** 2)
+    reply = service.fit(data, "y ~ p * exp(q * x)", {"diagnostics": {}}, kind="nonlinear", start={"p": 4, "q": 0})
+    assert "nonlinearity" in [finding["code"] for finding in reply["diagnostics"]["findings"]]

@@ -29,6 +29,8 @@ Test = Literal["wald", "likelihood_ratio"]
 
 
 def run(fit: Fit, options: AnovaOptions) -> Anova:
+    if fit.plan.formula.curve:
+        raise Problem("invalid_model", "A nonlinear mean has no terms to test. Test its parameters with `hypothesis`.")
     test, distribution = _choose_test(fit, options)
     kind, coding = options.type, options.coding if options.type == 3 else None
     follows_nlme = fit.residual or fit.spec.method == "pql"

@@ -29,6 +29,7 @@ def run(fit: Fit, options: EffectsOptions) -> Effects:
     margin = JointMargin.of(fit, options.scale) if fit.family.measures == "levels" else None
     # A working residual is from the response's own mean.
     has_residuals = options.partial_residuals and options.component == "mean" and not JointMargin.of(fit, "response")
+    has_residuals = has_residuals and not plan.formula.curve  # a curve has no terms to take apart
     predictors = find_predictors(plan, sample.table.take(sample.positions), plan.formula.fixed.variables)
     made = made_factors(plan.formula.fixed.variables)
     factors = [name for name, predictor in predictors.items() if predictor.has_levels or name in made]
@@ -44,17 +45,21 @@ def run(fit: Fit, options: EffectsOptions) -> Effects:
 
     repeats = sample.outcome.repeats
     typical = {name: _typical(predictor, name in factors, repeats) for name, predictor in predictors.items()}
-    offset = 0.0 if sample.frame.offset is None else float(np.average(sample.frame.offset, weights=repeats))
+    offset = (
+        0.0
+        if sample.frame.offset is None or plan.formula.curve
+        else float(np.average(sample.frame.offset, weights=repeats))
+    )
     residuals = _working_residuals(fit) + offset if has_residuals else None
     rows = []
     for term in terms:
         others = [axis for name, axis in typical.items() if name not in term]
         grid = Grid(plan, [*(Axis.apart({name: values[name]}) for name in term), *others], offsets=False)
-        contrasts, points = grid.contrasts()[0], {name: as_cells(grid.values(name)) for name in term}
+        (contrasts, bends), points = grid.contrasts(), {name: as_cells(grid.values(name)) for name in term}
         if margin:
             by_outcome = _of_levels(margin, contrasts, offset)
         else:
-            by_outcome = {None: mean_columns(fit, *estimate_margins(fit, contrasts, offset), options.scale)}
+            by_outcome = {None: mean_columns(fit, *estimate_margins(fit, contrasts, bends + offset), options.scale)}
         for outcome, columns in by_outcome.items():
             effect = {name: column.tolist() for name, column in columns.items() if name != "df"}
             if residuals is not None:

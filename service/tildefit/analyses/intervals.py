@@ -72,7 +72,7 @@ def run(fit: Fit, options: IntervalOptions) -> Intervals:
         if method == "profile" and fit.family.shape != 0:
             if not is_plain_glm(fit):
                 _joint_profiles(parameters, estimates, limits)
-            elif not fit.family.is_linear:
+            elif not fit.family.is_linear or fit.plan.formula.curve:
                 _profiles_by_refits(fit, fit.statistics.deviance or 0.0, parameters.split(limits)[0])
     table = np.column_stack([estimates, np.where(np.isnan(estimates)[:, None], np.nan, limits)])
     keys = ("estimate", "conf_low", "conf_high")
@@ -143,7 +143,8 @@ def _wald(parameters: _Parameters, estimates: Floats, covariance: Floats) -> Flo
 
 
 def _both_limits(fit: Fit, found: tuple[Profile, float, float], low: float = -np.inf, high: float = np.inf) -> Floats:
-    (profile, estimate, error), cutoff = found, float(critical_value(fit.spec.confidence_level, np.inf))
+    df = fit.degrees.each(np.ones((1, 1)))[0] if fit.plan.formula.curve else np.inf  # as R has it for `nls`
+    (profile, estimate, error), cutoff = found, float(critical_value(fit.spec.confidence_level, df))
     return np.array(
         [profile_limit(profile, estimate, side * error, cutoff, end) for side, end in ((-1, low), (1, high))]
     )

@@ -127,7 +127,8 @@ def _neighbours(part: "_Rows", predictor: Predictor) -> tuple[Numbers, Numbers]:
     """A value just below each row's and one just above, with no jump of the formula between them."""
     column = predictor.column
     assert isinstance(column, Numbers)
-    nodes = [node for variable in predictor.variables for node in walk(variable)]
+    curve = part.fit.plan.formula.curve
+    nodes = [node for variable in ([curve.mean] if curve else predictor.variables) for node in walk(variable)]
     operations = {n.function if isinstance(n, Call) else n.operator for n in nodes if isinstance(n, Call | Binary)}
     values, (least, most, _) = column.values[part.rows], column.extent
     size = most - least or abs(most) or 1.0
@@ -166,7 +167,7 @@ class _Rows:
 
     @property
     def is_straight(self) -> bool:
-        return self.link.name == "identity" and not self.margin
+        return self.link.name == "identity" and not self.margin and not self.fit.plan.formula.curve
 
     @cached_property
     def _coefficients(self) -> Floats:

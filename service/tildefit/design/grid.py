@@ -103,6 +103,8 @@ class Grid:
         """The design's columns, and one more for the offset, by the axes along which they vary."""
         layout = self.plan.fixed
         varying = {name: n for n, axis in enumerate(self.axes) if len(axis.cells) > 1 for name in axis.columns}
+        if self.plan.formula.curve:  # it is no sum of terms, and its offset is a part of it
+            return {tuple(sorted(set(varying.values()))): list(range(layout.width + 1))}
         terms: list[tuple[Sequence[Node], Sequence[int]]] = [((), range(layout.intercept))]
         terms += zip(layout.terms.terms, layout.spans, strict=True)
         terms += [(self.plan.formula.offsets, [layout.width])] * self.offsets

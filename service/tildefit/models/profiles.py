@@ -10,6 +10,7 @@ from scipy import optimize
 from tildefit.errors import Problem
 from tildefit.models.firth import Firth
 from tildefit.models.fit import Fit
+from tildefit.models.nonlinear import least_deviance
 from tildefit.models.refits import deviance_with
 
 Profile = Callable[[float], tuple[float, float]]
@@ -45,12 +46,31 @@ def coefficient_profile(fit: Fit, column: int, least: float) -> Profile:
     """By refits with the column as an offset. A GLM's dispersion, or theta, stays as it is."""
     if fit.spec.method == "firth":
         return _penalised_profile(fit, column)
+    if fit.plan.formula.curve:
+        return _curve_profile(fit, column, least)
     frame, dispersion = fit.sample.frame, 1.0 if fit.residual else fit.family.dispersion
     others, values = frame.design.select(fit.kept[fit.kept != column]), frame.design.column(column)
 
     def profile(target: float) -> tuple[float, float]:
         held = replace(frame, design=others, offset=target * values + (0 if frame.offset is None else frame.offset))
         return target, (deviance_with(fit, held)[0] - least) / dispersion
+
+    return profile
+
+
+def _curve_profile(fit: Fit, column: int, least: float) -> Profile:
+    """Each search starts from the nearest before it, moved along the tangent model's profile if it can be."""
+    along, free = fit.root @ fit.root[column], np.arange(len(fit.coefficients)) != column
+    visited = [fit.coefficients]
+
+    def profile(target: float) -> tuple[float, float]:
+        nearest = min(visited, key=lambda values: abs(values[column] - target))
+        try:
+            found = least_deviance(fit.sample, nearest + along * (target - nearest[column]) / along[column], free)
+        except Problem:
+            found = least_deviance(fit.sample, np.where(free, nearest, target), free)
+        visited.append(found[0])
+        return target, (found[1] - least) / fit.family.dispersion
 
     return profile
 

@@ -99,7 +99,7 @@ class Refits:
             )
             return Peak(coefficients, self._covariance(found.root) * variance, variance, found.value)
         sample = replace(sample, outcome=replace(sample.outcome, y=y))
-        if fit.residual or not fit.family.is_glm:
+        if fit.residual or not fit.family.is_glm or fit.plan.formula.curve:
             return _whole_peak(sample)
         if fit.random:
             objective, start = pose_generalized(sample, fit.random.arrangement)

@@ -60,7 +60,9 @@ def fit_groups(request: GroupedRequest, caller: Caller, part: int, parts: int) -
                 reply = reply_of(fitted, request, new_rows)
             results.append(GroupFit(by=by, fit=reply))
         except Problem as problem:
-            if problem.code in _ABOUT_EVERY_GROUP:
+            # A hypothesis may name a level that only some groups have.
+            is_own = problem.code == "unknown_column" and problem.facts.get("pointer") == "/analyses/hypothesis"
+            if problem.code in _ABOUT_EVERY_GROUP and not is_own:
                 raise
             results.append(GroupFit(by=by, error=problem.document()))
     return RootModel[list[GroupFit]].model_construct(results)
@@ -107,6 +109,4 @@ def _table_of(options: Schema, caller: Caller) -> Table | None:
 
 
 def _run(fitted: Fit, name: str, options: Schema, table: Table | None) -> Schema:
-    if fitted.plan.formula.curve and name not in ("predictions", "residuals", "simulations", "covariance", "matrix"):
-        raise Problem("invalid_model", f"`{name}` is not available for a nonlinear model.")
     return RUNNERS[name](fitted, options) if table is None else RUNNERS[name](fitted, options, table)
