@@ -20,11 +20,11 @@ from serving import Service, fit_request, running, wait_until
 from stored.servers import started_servers
 from tildefit.settings import CORES
 
-ROWS, REQUESTS = 100_000, 3_000
+ROWS, REQUESTS = 100_000, 1_000
 MODELS = {
-    "y ~ x + f + (x | g), 100 groups": ("y ~ x + f + (x | g)", "gaussian", 100),
-    "y ~ x + f + (x | g), 20,000 groups": ("y ~ x + f + (x | g)", "gaussian", 20_000),
-    "event ~ x + f + (1 | g) + (1 | h), 2,000 by 50 groups": ("event ~ x + f + (1 | g) + (1 | h)", "binomial", 2_000),
+    "Random slopes, 100 groups": ("y ~ x + f + (x | g)", "gaussian", 100),
+    "Random slopes, 20,000 groups": ("y ~ x + f + (x | g)", "gaussian", 20_000),
+    "Logistic, 2,000 by 50 crossed groups": ("event ~ x + f + (1 | g) + (1 | h)", "binomial", 2_000),
 }
 
 

@@ -29,6 +29,8 @@ def work(channel: socket.socket, settings: Settings, lane: str) -> None:
     for sent_to_the_group in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which lets requests finish
         signal.signal(sent_to_the_group, signal.SIG_IGN)
     threading.Thread(target=_exit_on_hang_up, args=(channel,), daemon=True).start()
+    if lane == "job":
+        os.nice(5)  # nobody is waiting on a connection for it
     with suppress(OSError):  # for ps and top, on Linux
         Path("/proc/self/comm").write_text(f"tildefit-{lane}")
     with suppress(OSError, ValueError):  # each mapped file is held open
