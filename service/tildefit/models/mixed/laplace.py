@@ -6,7 +6,7 @@ Nielsen, Berg, Skaug and Bell 2016). The other parameters are the coefficients o
 With no random effects there is nothing to integrate, and the value is exact.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class Rows(NamedTuple):
 @dataclass(eq=False)
 class LaplacePoint(Point):
     rows: Rows
+    spectra: dict[bool, tuple[Floats, Floats]] = field(default_factory=dict, init=False)
+    """What `curvature` has given here, since a minimum is asked several times."""
 
 
 class Integral(NamedTuple):
@@ -200,11 +202,17 @@ class LaplaceObjective:
 
         Each direction moves the rows' predictors by a vector of length 1. Unless `integrated`, the effects are held.
         """
+        integrated = integrated and bool(self.structure.size)
+        if integrated not in point.spectra:
+            point.spectra[integrated] = self._spectrum(point, integrated)
+        return point.spectra[integrated]
+
+    def _spectrum(self, point: LaplacePoint, integrated: bool) -> tuple[Floats, Floats]:
         likelihood, rows = self.likelihood, point.rows
         is_known = len(rows.predictors) == 1 and self.structure.size
         curvatures = {(0, 0): rows.curvature} if is_known else likelihood.curvatures(rows.predictors)
         hessian, unit = likelihood.hessian(curvatures), likelihood.unit_root(curvatures[0, 0])
-        if integrated and self.structure.size:
+        if integrated:
             right, solved = self.coupling(point, curvatures)
             hessian -= right.T @ solved
         values, vectors = np.linalg.eigh(unit.T @ hessian @ unit)
