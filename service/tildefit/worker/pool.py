@@ -17,7 +17,7 @@ from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
 
 from tildefit.errors import Problem
-from tildefit.settings import Settings
+from tildefit.settings import CORES, Settings
 from tildefit.worker.messages import Inbox, Message
 from tildefit.worker.turns import Turns
 
@@ -114,6 +114,8 @@ class Pool:
         while True:
             worker = await self.turns.take(tenant)
             reply = None
+            if self.lane == "fit":  # only a lone request takes more cores, so that threads never compete
+                request.head["idle_cores"] = min(self.most_each, CORES) - 1 if self.turns.held.total() == 1 else 0
             try:
                 reply = await worker.ask(request)
             except ConnectionError:  # it died while it was idle

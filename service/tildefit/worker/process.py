@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tildefit.cores import IDLE_CORES
 from tildefit.errors import Problem, internal_error
 from tildefit.logs import start_logging
 from tildefit.settings import Settings
@@ -68,6 +69,7 @@ def _send(channel: socket.socket, message: Message) -> None:
 
 
 def _answer(request: Message, storage: Storage) -> tuple[dict[str, object], bytes]:
+    IDLE_CORES.set(request.head.get("idle_cores", 0))
     try:
         with np.errstate(all="ignore"):
             result = OPERATIONS[request.head["operation"]](request, Caller(request.head["tenant"], storage))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from tildefit.cores import idle_cores_for
 from tildefit.errors import require_within
 from tildefit.numerics import Floats, Ints, kernel
 from tildefit.settings import limits
@@ -60,7 +61,8 @@ class Factor(NamedTuple):
         """The inverse wherever the factor has a number (Takahashi, Fagan and Chen 1973)."""
         plan, inverse = self.plan, self.values.copy()
         if plan.tail:
-            lapack.dpotri(plan.tail_of(inverse), lower=True, overwrite_c=True)
+            with idle_cores_for(plan.tail):
+                lapack.dpotri(plan.tail_of(inverse), lower=True, overwrite_c=True)
         _invert(plan.starts, plan.rows, plan.tail, self.values, inverse)
         return inverse
 
@@ -74,7 +76,8 @@ def factorise(plan: Elimination, entries: Floats) -> Factor | None:
     values = np.zeros(len(plan.rows) + plan.tail**2)
     log_determinant = _eliminate(plan.starts, plan.rows, plan.tail, plan.places, entries, values)
     if plan.tail:
-        tail, failed = lapack.dpotrf(plan.tail_of(values), lower=True, clean=False, overwrite_a=True)
+        with idle_cores_for(plan.tail):
+            tail, failed = lapack.dpotrf(plan.tail_of(values), lower=True, clean=False, overwrite_a=True)
         log_determinant += np.nan if failed else 2 * np.log(tail.diagonal()).sum()
     return Factor(plan, values, log_determinant) if abs(log_determinant) < np.inf else None
 
