@@ -20,6 +20,12 @@ MODELS = {
     "mixed": {"formula": "y ~ x + (x | g)"},
     "kenward-roger": {"formula": "y ~ x + (1 | g)", "df_method": "kenward_roger"},
     "mixed-counts": {"formula": "count ~ x + (1 | g)", "family": "poisson"},
+    "hurdle": {"formula": "count ~ x + (1 | g)", "family": "truncated_poisson", "zero_inflation_formula": "~ 1"},
+    "dispersion": {"formula": "y ~ x", "dispersion_formula": "~ f"},
+    "ordinal": {"formula": "pmin(count, 2) ~ x", "family": "ordinal"},
+    "multinomial": {"formula": "f ~ x", "family": "multinomial"},
+    "series": {"formula": "y ~ x + (1 | g)", "correlation": {"kind": "ar1"}, "df_method": "between_within"},
+    "nonlinear": {"kind": "nonlinear", "formula": "y ~ a + exp(b * x)", "start": {"a": 0, "b": 0.1}},
 }
 
 
@@ -34,7 +40,8 @@ def fill(service):
         service.put(f"/v1/aliases/{name}", json={"model": stored["id"]}).raise_for_status()
         yield "GET", f"/v1/models/{name}", None
         yield "POST", f"/v1/models/{name}/predictions", ONE_ROW
-        yield "POST", f"/v1/models/{name}/anova", {"test": "wald"}
+        if "start" not in model:
+            yield "POST", f"/v1/models/{name}/anova", {"test": "wald"}
     result_of(service, job := submit(service, "fit", fit_request(dataset, "y ~ x"))).raise_for_status()
     yield "GET", job, None
     yield "GET", f"{job}/result", None

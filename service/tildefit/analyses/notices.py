@@ -93,6 +93,9 @@ def _about_spread(fit: Fit) -> Iterator[Notice]:
             message="The counts vary no more than Poisson counts do, so theta is infinite and this is the Poisson fit.",
             try_model=remedies.changed(fit, family=family.name.replace("negative_binomial", "poisson")),
         )
+    if fit.statistics.precision == 0:
+        message = "Each row's trials all succeed or all fail, so the precision is 0 and a row counts as one trial."
+        yield Notice(code="extreme_dispersion", message=message)
     if family.name == "beta_binomial" and fit.statistics.precision is None:
         message = "The successes vary no more than binomial ones do, so the precision is infinite and this is that fit."
         yield Notice(code="no_overdispersion", message=message, try_model=remedies.changed(fit, family="binomial"))
