@@ -43,6 +43,8 @@ def of_coefficients(fit: Fit, part: Coefficients | None = None) -> Estimates:
     """The mean's, or those of another `part` of the fit."""
     part = part or fit
     known, width = part.estimated, len(part.coefficients)
+    if len(known) == width and isinstance(fit.degrees, SameDegrees):
+        return Estimates(part.coefficients, row_lengths(part.root), np.full(width, float(fit.degrees.value)))
     estimate, std_error, df = np.full((3, width), np.nan)
     estimate[known], std_error[known] = part.coefficients[known], row_lengths(part.root[known])
     df[known] = fit.degrees.value if isinstance(fit.degrees, SameDegrees) else fit.degrees.each(np.eye(width)[known])

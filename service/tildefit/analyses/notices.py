@@ -48,6 +48,8 @@ def _with_status(fit: Fit, wanted: str) -> list[str]:
 
 
 def _about_coefficients(fit: Fit) -> Iterator[Notice]:
+    if all(part.is_determined for part in [fit, *fit.others]):
+        return
     if aliased := _with_status(fit, "aliased"):
         yield Notice(
             code="aliased",

@@ -1,5 +1,6 @@
 """The summary that every fit replies with."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tildefit.analyses.notices import notices
 from tildefit.analyses.tables import CoefficientTable, coefficient_tables
 from tildefit.models.fit import Fit
 from tildefit.models.laws import Law
-from tildefit_schemas.summary import ResidualStructure, Statistics
+from tildefit_schemas.summary import Part, ResidualStructure, Statistics
 
 
 def summarise(fit: Fit) -> dict[str, Any]:
@@ -45,6 +46,11 @@ def ratio_name(fit: Fit, component: str = "mean") -> str | None:
     return {"logit": "odds_ratio", "log": on_log_scale}.get(link)
 
 
+@lru_cache(maxsize=1024)
+def _parts(parts: tuple[tuple[str, str], ...]) -> list[Part]:
+    return [Part(variable=variable, level=label or None) for variable, label in parts]
+
+
 def _coefficients(fit: Fit, table: CoefficientTable) -> list[dict[str, Any]]:
     found = of_coefficients(fit, table.coefficients)
     low, high = found.interval(fit.spec.confidence_level)
@@ -54,7 +60,7 @@ def _coefficients(fit: Fit, table: CoefficientTable) -> list[dict[str, Any]]:
         {
             **table.labels,
             "term": name,
-            "parts": [{"variable": variable, "level": label or None} for variable, label in parts],
+            "parts": _parts(tuple(parts)),
             "status": status,
             **dict(zip(keys, values, strict=True)),
         }

@@ -26,8 +26,14 @@ class Coefficients:
     aliased: Floats
     separated: Floats
 
+    @property
+    def is_determined(self) -> bool:
+        return not (self.aliased.size or self.separated.size)
+
     @cached_property
     def statuses(self) -> list[Literal["estimated", "aliased", "separated"]]:
+        if self.is_determined and len(self.kept) == len(self.coefficients):
+            return ["estimated"] * len(self.kept)
         kept, separated = set(self.kept.tolist()), set(np.flatnonzero(self.separated.any(axis=1)).tolist())
         return [
             "aliased" if column not in kept else "separated" if column in separated else "estimated"
@@ -36,7 +42,7 @@ class Coefficients:
 
     @cached_property
     def estimated(self) -> Ints:
-        return np.flatnonzero([status == "estimated" for status in self.statuses])
+        return self.kept[~self.separated[self.kept].any(axis=1)] if self.separated.size else self.kept
 
 
 @dataclass(frozen=True, eq=False)
