@@ -1,8 +1,10 @@
 """A whole Tildefit, as real processes."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 from obstore.store import S3Store
 
 from serving import running, wait_until
@@ -38,9 +40,16 @@ class Embedded:
         return {worker: node for node in self.nodes.values() if is_up(node) for worker in node.workers("job")}
 
     def busy_worker(self):
-        """One that is computing a job."""
-        before = {worker: worker.cpu_times().user for worker in self.job_workers()}
-        return wait_until(lambda: next((w for w, used in before.items() if w.cpu_times().user > used + 0.2), None))
+        """The one that is computing a job, once the worker of any job cancelled before has been stopped."""
+
+        def alone_in_working():
+            with suppress(psutil.NoSuchProcess):
+                before = {worker: worker.cpu_times().user for worker in self.job_workers()}
+                time.sleep(0.3)
+                working = [worker for worker, used in before.items() if worker.cpu_times().user > used + 0.015]
+                return working[0] if len(working) == 1 else None
+
+        return wait_until(alone_in_working)
 
     def logs(self):
         return "".join(path.read_text() for path in self.folder.glob("*.log"))
