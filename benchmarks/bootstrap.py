@@ -16,9 +16,11 @@ from serving import running
 
 FORMULA = "y ~ x + (x | g)"
 IN_R = f"""
-fit <- lme4::lmer({FORMULA}, read.csv("stdin"))
-parameters <- function(refit) c(lme4::fixef(refit), lme4::getME(refit, "theta"), sigma(refit))
-cat(system.time(suppressWarnings(suppressMessages(lme4::bootMer(fit, parameters, 1000))))[["elapsed"]])
+library(lme4)
+rows <- read.csv("stdin")
+fit <- lmer({FORMULA}, rows)
+parameters <- function(refit) c(fixef(refit), getME(refit, "theta"), sigma(refit))
+cat(system.time(suppressWarnings(suppressMessages(bootMer(fit, parameters, 1000))))[["elapsed"]])
 """
 
 

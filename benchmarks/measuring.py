@@ -16,9 +16,13 @@ PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
 
 def memory(service: Service, field: str) -> int:
     """In bytes, over the service's processes: `VmRSS` now, or `VmHWM` at the peak. Mapped pages count."""
+    return sum(memory_of_each(service, field))
+
+
+def memory_of_each(service: Service, field: str) -> list[int]:
     pids = [service.process.pid, *(process.pid for process in service.descendants())]
     statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return 1024 * sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", statuses)))
+    return [1024 * int(size) for size in re.findall(rf"{field}:\s+(\d+) kB", statuses)]
 
 
 def stored(service: Service, columns: dict) -> dict[str, str]:

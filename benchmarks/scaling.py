@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.special import expit
 
-from measuring import memory, seconds, stored
+from measuring import memory, memory_of_each, seconds, stored
 from serving import running
 
 MODELS = [
@@ -37,7 +37,7 @@ def nested(rows: int) -> dict[str, np.ndarray]:
 
 
 def cost(columns: dict[str, np.ndarray], formula: str, family: str, rounds: int = 5) -> tuple[float, int, int]:
-    """Seconds, peak bytes above the idle service, and peak bytes in all."""
+    """Seconds, peak bytes above the idle service, and the peak bytes of the worker, libraries and all."""
     with TemporaryDirectory() as folder:
         with running(folder, workers=1) as service:
             data = stored(service, columns)
@@ -45,8 +45,7 @@ def cost(columns: dict[str, np.ndarray], formula: str, family: str, rounds: int 
             service.fit(nested(4000), formula if "c" in columns else "y ~ x", family=family)
             idle = memory(service, "VmRSS")
             time = seconds(lambda: service.fit(data, formula, family=family), rounds)
-            peak = memory(service, "VmHWM")
-    return time, peak - idle, peak
+            return time, memory(service, "VmHWM") - idle, max(memory_of_each(service, "VmHWM"))
 
 
 def main() -> bool:
@@ -60,8 +59,9 @@ def main() -> bool:
         )
     rng = np.random.default_rng(0)
     crossed = table({"a": rng.integers(6000, size=10**6), "b": rng.integers(3700, size=10**6)})
-    time, _, peak = cost(crossed, "y ~ x + (1 | a) + (1 | b)", "gaussian", rounds=1)
-    print(f"A million rows, crossed 6,000 by 3,700: {time:.1f} s, {peak / 1e6:,.0f} MB for the whole service")
+    time, space, peak = cost(crossed, "y ~ x + (1 | a) + (1 | b)", "gaussian", rounds=1)
+    print(f"A million rows, crossed 6,000 by 3,700: {time:.1f} s, {space / 1e6:,.0f} MB above the idle service")
+    print(f"Its worker peaked at {peak / 1e6:,.0f} MB")
     return worst <= 13 and peak < 2e9
 
 

@@ -133,7 +133,7 @@ class LaplaceObjective:
         return None
 
     def _expand(self, root: Floats, fixed: list[Any], effects: Floats) -> Rows:
-        structure, (linear, score, curvature, curvature_slope) = self.structure, np.empty((4, len(fixed[0])))
+        structure, (linear, score, curvature, curvature_slope) = self.structure, map(np.empty_like, fixed[:1] * 4)
         pull, gram, deviance = np.zeros_like(effects), np.zeros(structure.entries), float(np.vdot(effects, effects))
         shifts, predictors = structure.mix(root, effects), [linear, *fixed[1:]]
         for run in self.likelihood.runs:
