@@ -1,3 +1,4 @@
+import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -110,3 +111,19 @@ def test_a_tenant_that_fills_the_workers_and_the_queue_does_not_hold_up_another(
             problem(service.post("/v1/fit", json=SMALL_FIT), 503, "busy")
             replies = threads.map(lambda _: service.post("/v1/fit", json=SMALL_FIT, headers=BOB), range(2))
             assert [reply.status_code for reply in replies] == [200, 200]
+
+
+def test_a_tenants_large_bodies_are_bounded_together_and_freed_when_they_end(guarded):
+    head = b"POST /v1/datasets HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer key-a\r\nContent-Type: text/csv\r\n"
+
+    def is_busy(key):
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "text/csv"}
+        return guarded.post("/v1/datasets", content=b"x\n" + b"1\n" * 295_000, headers=headers).status_code == 503
+
+    with ExitStack() as stack:
+        connections = [stack.enter_context(guarded.connect()) for _ in range(6)]
+        for connection in connections:
+            connection.sendall(head + b"Content-Length: 600000\r\n\r\n" + b"1" * 520_000)
+        assert select.select(connections, [], [], 20)[0][0].recv(12) == b"HTTP/1.1 503"
+        assert not is_busy("key:b")
+    wait_until(lambda: not is_busy("key-a"))

@@ -71,6 +71,13 @@ def test_slopes_are_differences(mean):
         ("y ~ p * q * x", {"start": {"p": 1, "q": 1}}, "invalid_model", '"p", "q"'),
         ("y ~ log(p - x)", {"start": {"p": 2}}, "invalid_model", "At `start`, row"),
         ("y ~ round(p * x)", {"start": {"p": 2}}, "invalid_formula", "cannot have a parameter"),
+        (
+            "won * (x < 3) ~ exp(p + q * (x >= 3))",
+            {"start": {"p": 0, "q": 0}, "family": "poisson"},
+            "invalid_model",
+            '"q"',
+        ),
+        ("y ~ ifelse(is.na(gappy), 0, p * gappy)", {"start": {"p": 2}}, "invalid_formula", "outside this ifelse"),
         ("y ~ p * a", {"start": {"p": 2}}, "invalid_data", "not a number"),
         ("y ~ p * x + (1 | site)", {"start": {"p": 2}}, "invalid_formula", "no random effects"),
         ("count ~ p * x", {"start": {"p": 2}, "family": "poisson", "link": "log"}, "invalid_model", "the mean itself"),
@@ -113,3 +120,9 @@ def test_a_wrong_curve_is_found(service):
     data = TRIAL.assign(y=TRIAL.y + 2 * (TRIAL.x - 3) ** 2)
     reply = service.fit(data, "y ~ p * exp(q * x)", {"diagnostics": {}}, kind="nonlinear", start={"p": 4, "q": 0})
     assert "nonlinearity" in [finding["code"] for finding in reply["diagnostics"]["findings"]]
+
+
+def test_an_undefined_mean_stays_undefined_through_a_choice(service):
+    asked, start = {"predictions": {"data": {"rows": [{"x": -1}]}}}, {"p": 4, "q": 0.3}
+    reply = service.fit(TRIAL, "y ~ pmin(p * x^q, 50)", asked, kind="nonlinear", start=start)
+    assert reply["predictions"]["estimate"] == [None]

@@ -71,9 +71,19 @@ def test_a_data_folder_of_a_later_release(tmp_path):
 
 
 def test_a_database_that_is_away_is_named_and_its_password_is_not(tmp_path):
-    refusal = refusal_to_start(tmp_path, database_url=f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/db")
+    bucket = {
+        "s3__endpoint": f"http://127.0.0.1:{free_port()}",
+        "s3__bucket": "b",
+        "s3__access_key": "a",
+        "s3__secret_key": "s",
+    }
+    refusal = refusal_to_start(tmp_path, database_url=f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/db", **bucket)
     assert "TILDEFIT_DATABASE_URL cannot be used" in refusal
     assert "hunter2" not in refusal
+
+
+def test_a_database_without_its_bucket_is_refused(tmp_path):
+    assert "neither" in refusal_to_start(tmp_path, database_url=f"postgresql://ann@127.0.0.1:{free_port()}/db")
 
 
 def test_a_port_that_is_taken(service, tmp_path):

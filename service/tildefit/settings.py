@@ -3,9 +3,9 @@
 import os
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, PositiveInt, SecretStr, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, PositiveInt, SecretStr, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tildefit_schemas.service import Lifetime, Limits
@@ -77,6 +77,13 @@ class Settings(_LimitSettings):
         if url and None in (earlier.data.get("database_url", ...), earlier.data.get("s3", ...)):
             raise ValueError("workers on other machines also need TILDEFIT_DATABASE_URL and TILDEFIT_S3__*")
         return url
+
+    @model_validator(mode="after")
+    def _rows_and_files_go_together(self) -> Self:
+        """A database that does not list the files beside it would have them swept away."""
+        if bool(self.database_url) != bool(self.s3):
+            raise ValueError("set both TILDEFIT_DATABASE_URL and TILDEFIT_S3__*, or neither")
+        return self
 
     @property
     def tenants_by_key(self) -> dict[str, str]:

@@ -31,6 +31,8 @@ def wider_family(fit: Fit) -> FamilyName:
 
 
 def for_overdispersion(fit: Fit) -> Regression:
+    if fit.plan.formula.curve:
+        return changed(fit, family="quasibinomial" if fit.family.measures == "shares" else "quasipoisson")
     is_plain_binomial = fit.family.measures == "shares" and fit.family.is_glm and not fit.random
     return changed(fit, family="quasibinomial" if is_plain_binomial else wider_family(fit))
 

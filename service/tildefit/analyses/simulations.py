@@ -24,6 +24,7 @@ from tildefit.models.residual_structure import NewCorrelation, new_precisions
 from tildefit.models.response import evaluate_weights
 from tildefit.models.simulation import draw_responses, fitted_rows, fitted_sizes, weights_set_spread
 from tildefit.numerics import Floats, Ints
+from tildefit.progress import report
 from tildefit_schemas.checks import SimulationOptions, Simulations
 
 
@@ -49,6 +50,7 @@ def run(fit: Fit, options: SimulationOptions, table: Table | None = None) -> Sim
         draws[done : done + len(batch), places] = batch
         status[places[np.isnan(batch).any(axis=0) & ~np.isnan(linear)]] = "out_of_range"
         done += len(batch)
+        report("draws", done, options.count)
     has_trials = fit.family.measures == "shares" and (outcome.trials is not None or options.weights)
     return Simulations.model_construct(
         count=options.count,

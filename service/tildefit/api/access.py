@@ -24,7 +24,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Access:
-    """Puts the caller's tenant in the request's state."""
+    """Puts the caller's tenant in the request's state, and at its end frees the bytes that it held."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.origins = app, tuple(settings.cors_origins)
@@ -42,7 +42,11 @@ class Access:
                     scope["state"]["tenant"] = self._tenant_of_key(headers)
             except Problem as problem:
                 app = problem_response(problem)
-        await app(scope, receive, send)
+        try:
+            await app(scope, receive, send)
+        finally:
+            if held := scope.get("state", {}).get("held_bytes"):
+                scope["app"].state.held_bytes[scope["state"]["tenant"]] -= held
 
     def _tenant_of_key(self, headers: Headers) -> str:
         scheme, _, key = headers.get("authorization", "").partition(" ")

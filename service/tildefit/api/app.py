@@ -1,5 +1,6 @@
 """Puts the service together."""
 
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -43,7 +44,7 @@ def create_app(settings: Settings, role: Role = "serve") -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},  # Swagger UI would send the document to its makers
     )
-    app.state.settings = settings
+    app.state.settings, app.state.held_bytes = settings, Counter()
     if role == "serve":
         for router in (fits.router, models.router, aliases.router, datasets.router, jobs.router, status.limits):
             app.include_router(router)

@@ -46,7 +46,18 @@ async def limited_stream(request: Request, limit: str) -> AsyncGenerator[bytes, 
     async for chunk in request.stream():
         if (size := size + len(chunk)) > declared:  # it comes in chunks, with no length
             require_size(request, limit, size)
+        if size > LARGEST_INLINE_BODY:
+            _hold(request, len(chunk))
         yield chunk
+
+
+def _hold(request: Request, size: int) -> None:
+    """Large bodies wait on the disk, which one tenant must not fill."""
+    state, held, limits = request.scope["state"], request.app.state.held_bytes, request.app.state.settings.limits
+    if held[state["tenant"]] + size > 2 * max(limits.upload_bytes, limits.body_bytes):
+        raise Problem("busy", "Too many large requests of yours are under way. Send this when one has ended.")
+    held[state["tenant"]] += size
+    state["held_bytes"] = state.get("held_bytes", 0) + size
 
 
 async def read_body(request: Request, limit: str) -> bytes | IO[bytes]:

@@ -105,16 +105,17 @@ def _operate(step: Binary, left: _Dual, right: _Dual) -> _Dual:
             power = x**y
             return _chain(power, (left, y * x ** (y - 1)), (right, np.where(power == 0, 0.0, power * np.log(x))))
         case operator if operator in COMPARISONS:
-            return _Dual(1.0 * COMPARISONS[operator](x, y), {})
+            return _Dual(np.where(np.isnan(x) | np.isnan(y), np.nan, COMPARISONS[operator](x, y)), {})
     raise step.refusal(f"A nonlinear mean has no slope through {step.operator}. Use + - * / ^ and comparisons.")
 
 
 def _call(node: Call, arguments: list[_Dual]) -> _Dual:
     match node.function, arguments:
         case "ifelse", [test, yes, no]:
-            return _either(test.value != 0, yes, no)
+            return _either(test.value != 0, yes, no, np.isnan(test.value))
         case "pmin" | "pmax", [one, other]:
-            return _either((one.value < other.value) == (node.function == "pmin"), one, other)
+            takes_first = (one.value < other.value) == (node.function == "pmin")
+            return _either(takes_first, one, other, np.isnan(one.value) | np.isnan(other.value))
         case name, [x] if name in _SLOPES:
             value = _VALUES[name](x.value)
             return _chain(value, (x, _SLOPES[name](x.value, value)))
@@ -122,5 +123,5 @@ def _call(node: Call, arguments: list[_Dual]) -> _Dual:
     raise node.refusal(f"{quote(node.text)} cannot have a parameter in it. These can: ifelse, pmin, pmax, {known}.")
 
 
-def _either(test: Any, yes: _Dual, no: _Dual) -> _Dual:
-    return _chain(np.where(test, yes.value, no.value), (yes, 1.0 * test), (no, 1.0 - test))
+def _either(test: Any, yes: _Dual, no: _Dual, undefined: Any) -> _Dual:
+    return _chain(np.where(undefined, np.nan, np.where(test, yes.value, no.value)), (yes, 1.0 * test), (no, 1.0 - test))

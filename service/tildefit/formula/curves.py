@@ -24,6 +24,10 @@ def curve_formula(text: str, start: Mapping[str, float], columns: Collection[str
             raise Problem("invalid_model", detail, pointer=json_pointer("model", "start", name))
     for node in walk(tree.right):
         match node:
+            case Call(function="ifelse", arguments=((_, test), *_)) if (
+                start.keys() & node.names and "is.na(" in test.text
+            ):
+                raise node.refusal("A row that lacks an input is dropped. Keep parameters outside this ifelse().")
             case Binary(operator="|" | "||", left=left) if isinstance(left, Literal) or start.keys() & node.names:
                 raise node.refusal("A nonlinear model has no random effects.")
     inputs = {node.text: node for node in _inputs(tree.right, start)}

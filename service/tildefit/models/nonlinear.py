@@ -24,7 +24,9 @@ def fit_nonlinear(sample: Sample) -> Fit:
     values, deviance, steps = least_deviance(sample, np.array(curve.values))
     sample = linearised_at(sample, values)
     mean = family.link.inverse(sample.frame.linear(values))
-    basis = find_basis(sample.frame.design, outcome.weighted(family.information(mean)))
+    # A row that is fitted at the edge of its range is on the way to an infinite estimate, and determines nothing.
+    at_edge = np.isin(outcome.y, family.bounds) & (np.abs(outcome.y - mean.value) < 1e-10)
+    basis = find_basis(sample.frame.design, np.where(at_edge, 0.0, outcome.weighted(family.information(mean))))
     if tied := [curve.parameters[place] for place in np.flatnonzero(basis.null.any(axis=1))]:
         detail = f"The data cannot tell {listing(tied)} apart, or from having no effect, where the search ended."
         raise Problem("invalid_model", f"{detail} Fix one as a number, or try another `start`.", pointer="/model/start")

@@ -73,10 +73,10 @@ class Jobs(Collection):
 
     def delete(self, tenant: str, name: str) -> None:
         """Cancels a job, or removes one that had already ended."""
-        if (row := self.find(tenant, name)).state in UNFINISHED:
-            self._end(JOBS.c.id == row.id, "cancelled")
-        else:
+        if (row := self.find(tenant, name)).state not in UNFINISHED:
             super().delete(tenant, name)
+        elif not self._end(JOBS.c.id == row.id, "cancelled"):
+            raise Problem("conflict", "The job ended just before it could be cancelled. Read its state.")
 
     def claim(self, except_of: Names[str] = ()) -> Lease | None:
         """The oldest job of the tenant that has the fewest running and, among equals, has waited longest for a turn."""
@@ -147,11 +147,12 @@ class Jobs(Collection):
     def _change(self, which: sql.ColumnElement[bool], **values: Any) -> bool:
         return bool(self.database.rows(JOBS.update().where(which).values(values).returning(JOBS.c.id)))
 
-    def _end(self, which: sql.ColumnElement[bool], state: State, **values: Any) -> None:
+    def _end(self, which: sql.ColumnElement[bool], state: State, **values: Any) -> bool:
         with self.database.transaction() as connection:
             ended = connection.scalars(_ending(which, state, bytes=0, **values)).all()
         for job in ended:
             self.files.delete(self.request_file(job))
+        return bool(ended)
 
     def among(self, jobs: Names[str]) -> dict[str, Job]:
         return {row.id: as_job(row) for row in self.database.rows(JOBS.select().where(JOBS.c.id.in_(jobs)))}

@@ -67,6 +67,8 @@ def _choose(evidence: Evidence, detector: Detector, fault: Fault, others: list[R
     for remedy in [*fault.remedies, *others]:
         if clearing and not (fault.by_bic and remedy in fault.remedies):
             break
+        if evidence.fit.plan.formula.curve and detector is trend.nonlinearity:
+            break  # a curve has no terms to bend
         with suppress(Problem):
             trial = examine(fit_sample(take_sample(source, remedy.model)), evidence.options)
             if remedy not in fault.remedies and has_distribution(evidence.fit) > has_distribution(trial.fit):
