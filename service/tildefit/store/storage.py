@@ -1,5 +1,7 @@
 """Everything that is stored, in the places that the settings name."""
 
+import fcntl
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -64,9 +66,13 @@ def prepare(settings: Settings) -> None:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         storage = Storage(settings)
     with _blaming("TILDEFIT_DATABASE_URL" if settings.database_url else f"--data-dir {settings.data_dir}"):
+        folder = os.open(settings.data_dir, os.O_RDONLY)
         try:
+            if not settings.database_url:  # SQLite does not wait for another process while it turns its log on
+                fcntl.flock(folder, fcntl.LOCK_EX)
             storage.database.migrate()
         finally:
+            os.close(folder)
             storage.database.engine.dispose()
     with _blaming("TILDEFIT_S3__*" if settings.s3 else f"--data-dir {settings.data_dir}"):
         with storage.files.writing(trial := storage.jobs.request_file(storage.jobs.new_id())) as file:
